@@ -15,12 +15,12 @@ MLIR_CAPI_EXPORTED void mlirJaggedRegisterAllPasses(void);
 
 /// Evaluates what `--jagged-shape-functions` would add for `function`, a
 /// `func.func` in a module. `arguments` holds each tensor's sizes and each
-/// integer's value, in order. `sizes` needs room for the sizes of all results,
-/// and gets -1 for one that only the data knows. A check that fails is a
+/// integer's value, in order. `sizes` gets the sizes of all results, with -1
+/// for one that only the data knows. A wrong count, or a check that fails, is a
 /// diagnostic.
-MLIR_CAPI_EXPORTED MlirLogicalResult
-mlirJaggedComputeResultShapes(MlirOperation function, intptr_t numArguments,
-                              const int64_t *arguments, int64_t *sizes);
+MLIR_CAPI_EXPORTED MlirLogicalResult mlirJaggedComputeResultShapes(
+    MlirOperation function, intptr_t numArguments, const int64_t *arguments,
+    intptr_t numSizes, int64_t *sizes);
 
 #ifdef __cplusplus
 }

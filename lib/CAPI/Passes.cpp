@@ -23,7 +23,7 @@ static size_t countIntegers(Type type) {
 }
 
 static LogicalResult computeSizes(Operation *op, ArrayRef<int64_t> integers,
-                                  int64_t *sizes) {
+                                  MutableArrayRef<int64_t> sizes) {
   auto function = dyn_cast<func::FuncOp>(op);
   if (!function || !op->getParentOp())
     return emitError(op->getLoc(), "expected a func.func in a module");
@@ -43,16 +43,22 @@ static LogicalResult computeSizes(Operation *op, ArrayRef<int64_t> integers,
   if (!shapes)
     return emitError(UnknownLoc::get(op->getContext()),
                      llvm::toString(shapes.takeError()));
+  SmallVector<int64_t> all;
   for (ArrayRef<int64_t> shape : *shapes)
     for (int64_t size : shape)
-      *sizes++ = ShapedType::isDynamic(size) ? -1 : size;
+      all.push_back(ShapedType::isDynamic(size) ? -1 : size);
+  if (all.size() != sizes.size())
+    return emitError(op->getLoc(), "expected room for ")
+           << all.size() << " sizes, but got " << sizes.size();
+  llvm::copy(all, sizes.begin());
   return success();
 }
 
 MlirLogicalResult mlirJaggedComputeResultShapes(MlirOperation function,
                                                 intptr_t numArguments,
                                                 const int64_t *arguments,
+                                                intptr_t numSizes,
                                                 int64_t *sizes) {
-  return wrap(
-      computeSizes(unwrap(function), ArrayRef(arguments, numArguments), sizes));
+  return wrap(computeSizes(unwrap(function), ArrayRef(arguments, numArguments),
+                           MutableArrayRef(sizes, numSizes)));
 }

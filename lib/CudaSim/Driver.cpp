@@ -318,6 +318,7 @@ int getElapsedTime(float *milliseconds, void *start, void *end) {
 }
 
 constexpr jagged_cuda_driver_t kDriver = {
+    .struct_size = sizeof(jagged_cuda_driver_t),
     .cuInit = succeed,
     .cuGetErrorString = getErrorString,
     .cuDeviceGet = getDevice,

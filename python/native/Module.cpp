@@ -218,7 +218,7 @@ public:
     std::vector<int64_t> sizes(numSizes);
     diagnostics = {};
     mlirJaggedComputeResultShapes(findFunction(entry), arguments.size(),
-                                  arguments.data(), sizes.data());
+                                  arguments.data(), sizes.size(), sizes.data());
     return decode(diagnostics.text);
   }
 

@@ -87,7 +87,7 @@ static void *prepare(const DLTensor &tensor) {
 
 TorchCall::TorchCall(const Torch &torch, DLDevice device)
     : torch(torch), device(device), results(torch.resultFactories.size()) {
-  options.results = {
+  options.result_allocator = {
       this, [](void *self, int32_t index, const DLTensor *layout) {
         return static_cast<TorchCall *>(self)->allocateResult(index, *layout);
       }};

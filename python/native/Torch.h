@@ -59,7 +59,7 @@ private:
 
   const Torch &torch;
   DLDevice device;
-  jagged_call_options_t options = {};
+  jagged_call_options_t options = jagged_default_call_options();
   int numThreads = 1;
   std::vector<nb::object> results;
   std::vector<VersionedTensor *> workspaces;

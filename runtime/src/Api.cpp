@@ -6,6 +6,7 @@
 #include "Requirements.h"
 
 #include <algorithm>
+#include <functional>
 
 using namespace jagged::runtime;
 
@@ -33,6 +34,24 @@ static void requireBuffers(const void *destination, const void *source,
                 " bytes to or from null");
 }
 
+static jagged_call_options_t readOptions(const jagged_call_options_t *options) {
+  if (!options)
+    return jagged_default_call_options();
+  if (options->struct_size < sizeof *options)
+    throw Error(JAGGED_INVALID_ARGUMENT,
+                "expected options from jagged_default_call_options(), but "
+                "their struct_size is ",
+                options->struct_size);
+  std::span bytes(reinterpret_cast<const char *>(options),
+                  options->struct_size);
+  if (std::ranges::any_of(bytes.subspan(sizeof *options), std::identity()))
+    throw Error(JAGGED_UNAVAILABLE, "the call sets options past the first ",
+                sizeof *options,
+                " bytes, which are all that this runtime knows; use a newer "
+                "Jagged runtime");
+  return *options;
+}
+
 static void reportLateFault(Device &device) {
   if (std::optional<LateFault> fault = device.takeLateFault())
     throw Error(JAGGED_CHECK_FAILED, fault->message);
@@ -50,8 +69,8 @@ jagged_status_t jagged_device_create_cuda(const jagged_cuda_driver_t *driver,
                                           jagged_device_t **device) {
   return toStatus([&] {
     require(device, "device") = nullptr;
-    *device = new jagged_device{
-        createCudaDevice(driver ? *driver : getSystemCudaDriver(), ordinal)};
+    *device =
+        new jagged_device{createCudaDevice(readCudaDriver(driver), ordinal)};
   });
 }
 
@@ -161,8 +180,7 @@ jagged_status_t jagged_function_call(jagged_function_t *function,
       std::fill_n(&require(results, "results"), num_results, nullptr);
     if (num_arguments != 0)
       require(arguments, "arguments");
-    callFunction(require(function, "function"),
-                 options ? *options : jagged_call_options_t{},
+    callFunction(require(function, "function"), readOptions(options),
                  {arguments, num_arguments}, {results, num_results});
   });
 }

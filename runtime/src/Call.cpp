@@ -86,7 +86,7 @@ struct Result {
         /*data=*/nullptr, device->dlpack, type.rank,        element,
         shape.data(),     strides.data(), /*byte_offset=*/0};
     void *&data = tensor.dl_tensor.data;
-    if (auto [context, allocate] = options.results; allocate) {
+    if (auto [context, allocate] = options.result_allocator; allocate) {
       data = allocate(context, index, &tensor.dl_tensor);
       checkAllocation(data, bytes);
     } else {

@@ -7,6 +7,7 @@
 #include <bit>
 #include <limits>
 #include <mutex>
+#include <pthread.h>
 #include <vector>
 
 namespace jagged::runtime {
@@ -17,11 +18,25 @@ using Handle = std::unique_ptr<void, std::function<void(void *)>>;
 
 uint64_t toAddress(const void *data) { return std::bit_cast<uint64_t>(data); }
 
+/// Whether a process that had opened a GPU made this one by `fork`. Neither the
+/// driver's threads nor its mapped memory are here then.
+bool isForkedChild = false;
+
+void requireNoFork() {
+  [[maybe_unused]] static const int handler =
+      pthread_atfork(nullptr, nullptr, [] { isForkedChild = true; });
+  if (isForkedChild)
+    throw Error(JAGGED_UNAVAILABLE,
+                "a child of fork cannot use a GPU once its parent has; start "
+                "it by 'spawn', or keep its data on the CPU");
+}
+
 /// The driver, and the primary context of one GPU.
 class Context {
 public:
   Context(const jagged_cuda_driver_t &driver, int32_t ordinal)
       : driver(driver) {
+    requireNoFork();
     if (int result = driver.cuInit(0))
       throw Error(JAGGED_UNAVAILABLE, "no usable GPU: ", describe(result));
     if (int result = driver.cuDeviceGet(&device, ordinal))
@@ -30,7 +45,10 @@ public:
     check(driver.cuDevicePrimaryCtxRetain(&handle, device), "open the GPU");
   }
   Context(const Context &) = delete;
-  ~Context() { driver.cuDevicePrimaryCtxRelease(device); }
+  ~Context() {
+    if (!isForkedChild)
+      driver.cuDevicePrimaryCtxRelease(device);
+  }
 
   std::string describe(int result) const {
     const char *text = nullptr;
@@ -42,6 +60,7 @@ public:
   void check(int result, const Parts &...action) const {
     if (result == JAGGED_CUDA_SUCCESS)
       return;
+    requireNoFork();
     throw Error(result == JAGGED_CUDA_ERROR_OUT_OF_MEMORY ? JAGGED_OUT_OF_MEMORY
                                                           : JAGGED_DEVICE_ERROR,
                 "cannot ", action..., ": ", describe(result));
@@ -51,6 +70,8 @@ public:
   template <typename Function, typename... Arguments>
   int call(Function jagged_cuda_driver_t::*function,
            Arguments... arguments) const noexcept {
+    if (isForkedChild)
+      return JAGGED_CUDA_ERROR_NOT_INITIALIZED;
     if (int result = driver.cuCtxPushCurrent(handle))
       return result;
     int result = (driver.*function)(arguments...);
@@ -83,6 +104,8 @@ public:
 
   /// Keeps a fault that nobody has seen yet.
   void remove(int64_t *record) noexcept {
+    if (isForkedChild)
+      return;
     std::lock_guard lock(mutex);
     toStatus([&] { collect(); });
     std::erase_if(mailboxes,
@@ -90,6 +113,7 @@ public:
   }
 
   std::optional<LateFault> take() {
+    requireNoFork();
     std::lock_guard lock(mutex);
     collect();
     if (faults.empty())
@@ -164,7 +188,8 @@ public:
   void encodeTensorMap(void *map, const void *data, int64_t pitch,
                        int32_t rows) override {
     if (!context.driver.cuTensorMapEncodeTiled)
-      throw Error(JAGGED_UNAVAILABLE, "the CUDA driver is too old for TMA");
+      throw Error(JAGGED_UNAVAILABLE, "the CUDA driver is too old for TMA; "
+                                      "install one for CUDA 12 or later");
     constexpr uint64_t kChunks = JAGGED_TENSOR_MAP_CHUNKS;
     const uint32_t box[] = {64, uint32_t(rows), 1, 1}, steps[] = {1, 1, 1, 1};
     const uint64_t sizes[] = {box[0], box[1], kChunks, 1024};
@@ -196,11 +221,14 @@ private:
                      JAGGED_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, std::bit_cast<void *>(sizeof log - 1)};
     void *handle = nullptr;
-    if (int result = context.call(&Driver::cuModuleLoadDataEx, &handle,
-                                  entry.device_code, 2, options, values))
-      throw Error(JAGGED_DEVICE_ERROR, "cannot load the kernels of @",
-                  entry.name, ": ", context.describe(result), *log ? ": " : "",
-                  log);
+    int result = context.call(&Driver::cuModuleLoadDataEx, &handle,
+                              entry.device_code, 2, options, values);
+    std::string details = *log ? concat(" (", log, ")") : "";
+    if (result == JAGGED_CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+      throw Error(JAGGED_UNAVAILABLE,
+                  "the CUDA driver is too old for the PTX of @", entry.name,
+                  details, "; install a newer one, or compile for sm_80");
+    context.check(result, "load the kernels of @", entry.name, details);
     module = context.own(handle, &Driver::cuModuleUnload);
   }
 

@@ -4,6 +4,7 @@
 #define JAGGED_RUNTIME_DEVICE_H
 
 #include "jagged/codegen_abi.h"
+#include "jagged/cuda_driver.h"
 #include "jagged/runtime.h"
 
 #include <functional>
@@ -70,8 +71,8 @@ std::shared_ptr<Device> createCpuDevice();
 std::shared_ptr<Device> createCudaDevice(const jagged_cuda_driver_t &driver,
                                          int32_t ordinal);
 
-/// The functions of libcuda.so.1.
-const jagged_cuda_driver_t &getSystemCudaDriver();
+/// A checked copy of `driver`, or the functions of libcuda.so.1 if it is null.
+jagged_cuda_driver_t readCudaDriver(const jagged_cuda_driver_t *driver);
 
 } // namespace jagged::runtime
 

@@ -63,9 +63,9 @@ struct Outcome {
 };
 
 /// Calls a function with one result.
-inline Outcome call(const Function &function,
-                    const std::vector<DLTensor> &arguments = {},
-                    const jagged_call_options_t &options = {}) {
+inline Outcome
+call(const Function &function, const std::vector<DLTensor> &arguments = {},
+     const jagged_call_options_t &options = jagged_default_call_options()) {
   DLManagedTensor *result = nullptr;
   jagged_status_t status = jagged_function_call(
       function.get(), &options, arguments.data(), arguments.size(), &result, 1);
@@ -145,7 +145,10 @@ public:
   }
 
   jagged_call_options_t getOptions(jagged_stream_t stream = nullptr) {
-    return {stream, {this, allocate, free}, {}, {}};
+    jagged_call_options_t options = jagged_default_call_options();
+    options.stream = stream;
+    options.allocator = {this, allocate, free};
+    return options;
   }
 
   /// The size of each buffer.

@@ -161,7 +161,7 @@ private:
 
   jagged_status_t enqueue() {
     releaseResults();
-    jagged_call_options_t options = {};
+    jagged_call_options_t options = jagged_default_call_options();
     options.allocator = memory.getAllocator();
     return jagged_function_call(function, &options, arguments.data(),
                                 arguments.size(), results.data(),

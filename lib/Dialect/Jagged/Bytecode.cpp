@@ -1,11 +1,15 @@
 #include "Bytecode.h"
 
+#include "JaggedDialect/Dialect/Jagged/Jagged.h"
+
 using namespace mlir;
 using namespace mlir::jagged;
 
 /// Raise this when an op's operands, attributes or meaning change, and override
 /// `upgradeFromVersion` so that the files in test/Formats still read.
 constexpr uint64_t currentVersion = 1;
+
+constexpr uint64_t partitionTypeCode = 0;
 
 void JaggedBytecode::writeVersion(DialectBytecodeWriter &writer) const {
   writer.writeVarInt(currentVersion);
@@ -23,4 +27,22 @@ JaggedBytecode::readVersion(DialectBytecodeReader &reader) const {
     return nullptr;
   }
   return std::make_unique<DialectVersion>();
+}
+
+LogicalResult JaggedBytecode::writeType(Type type,
+                                        DialectBytecodeWriter &writer) const {
+  if (!isa<PartitionType>(type))
+    return failure();
+  writer.writeVarInt(partitionTypeCode);
+  return success();
+}
+
+Type JaggedBytecode::readType(DialectBytecodeReader &reader) const {
+  uint64_t code = 0;
+  if (failed(reader.readVarInt(code)))
+    return nullptr;
+  if (code == partitionTypeCode)
+    return PartitionType::get(getContext());
+  reader.emitError("the 'jagged' dialect has no type of code ") << code;
+  return nullptr;
 }

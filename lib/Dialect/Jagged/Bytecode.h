@@ -14,6 +14,10 @@ struct JaggedBytecode : BytecodeDialectInterface {
   void writeVersion(DialectBytecodeWriter &writer) const final;
   std::unique_ptr<DialectVersion>
   readVersion(DialectBytecodeReader &reader) const final;
+
+  /// MLIR would store a type as text, and read that without its version.
+  LogicalResult writeType(Type type, DialectBytecodeWriter &writer) const final;
+  Type readType(DialectBytecodeReader &reader) const final;
 };
 
 } // namespace mlir::jagged

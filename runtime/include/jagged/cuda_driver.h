@@ -13,9 +13,11 @@ enum {
   JAGGED_CUDA_SUCCESS = 0,
   JAGGED_CUDA_ERROR_INVALID_VALUE = 1,
   JAGGED_CUDA_ERROR_OUT_OF_MEMORY = 2,
+  JAGGED_CUDA_ERROR_NOT_INITIALIZED = 3,
   JAGGED_CUDA_ERROR_INVALID_DEVICE = 101,
   JAGGED_CUDA_ERROR_INVALID_IMAGE = 200,
   JAGGED_CUDA_ERROR_INVALID_CONTEXT = 201,
+  JAGGED_CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
   JAGGED_CUDA_ERROR_NOT_FOUND = 500,
   JAGGED_CUDA_ERROR_LAUNCH_FAILED = 719,
   JAGGED_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
@@ -48,7 +50,8 @@ typedef struct {
 // F(name, the suffix of its symbol in libcuda.so.1, parameters). All exist from
 // CUDA 11.2 on, which cuEventElapsedTime_v2 does not. The exception is the
 // last, which may be null: it came with CUDA 12, as did the sm_90a code that
-// needs it.
+// needs it. Later runtimes only append to the list, and do without what a table
+// lacks.
 #define JAGGED_CUDA_DRIVER_FUNCTIONS(F)                                        \
   F(cuInit, "", (unsigned))                                                    \
   F(cuGetErrorString, "", (int, const char **))                                \
@@ -90,6 +93,8 @@ typedef struct {
      const uint32_t *, const uint32_t *, int, int, int, int))
 
 typedef struct jagged_cuda_driver {
+  // `sizeof(jagged_cuda_driver_t)`, as the header of whoever fills it has it.
+  size_t struct_size;
 #define JAGGED_DECLARE_FIELD(name, suffix, parameters) int(*name) parameters;
   JAGGED_CUDA_DRIVER_FUNCTIONS(JAGGED_DECLARE_FIELD)
 #undef JAGGED_DECLARE_FIELD

@@ -11,6 +11,9 @@
 // Any number of threads may use a handle at once, except to destroy it.
 // Devices, functions and results may be destroyed in any order. A function that
 // fails leaves its outputs null and holds on to nothing.
+//
+// Later runtimes may add functions, statuses, and fields at the end of a struct
+// that starts with `struct_size`. Nothing else changes.
 
 #ifndef JAGGED_RUNTIME_H
 #define JAGGED_RUNTIME_H
@@ -20,6 +23,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -48,8 +52,8 @@ typedef enum {
   // A check in the compiled program failed: offsets, indices, sizes or a hint.
   JAGGED_CHECK_FAILED = 2,
   JAGGED_OUT_OF_MEMORY = 3,
-  // There is no CUDA driver or no such GPU, or a function needs another
-  // processor, another GPU or a newer runtime.
+  // There is no CUDA driver or no such GPU, or the caller needs another
+  // processor or GPU, or a newer driver or runtime.
   JAGGED_UNAVAILABLE = 4,
   // The driver or the operating system reported an error.
   JAGGED_DEVICE_ERROR = 5,
@@ -74,6 +78,7 @@ jagged_status_t jagged_device_create_cpu(jagged_device_t **device);
 // Opens the primary context of GPU `ordinal` through a copy of `driver`, or
 // through libcuda.so.1 if that is null. Without such a GPU it returns
 // JAGGED_UNAVAILABLE, and the message says why. The caller destroys `*device`.
+// Once a process has opened a GPU, its children by `fork` can use none.
 jagged_status_t jagged_device_create_cuda(const jagged_cuda_driver_t *driver,
                                           int32_t ordinal,
                                           jagged_device_t **device);
@@ -160,14 +165,25 @@ typedef struct {
                        void *captures);
 } jagged_executor_t;
 
-// Zero in a field selects the default stream, the device's allocator, the
-// runtime's thread pool, or `allocator` for the results too.
+// Start from `jagged_default_call_options()`. Zero in a field selects the
+// default stream, the device's allocator, the runtime's thread pool, or
+// `allocator` for the results too.
 typedef struct {
+  // As the caller's header has it. A runtime that lacks a field refuses the
+  // call only if that field is not zero.
+  size_t struct_size;
   jagged_stream_t stream;
   jagged_allocator_t allocator;
   jagged_executor_t executor;
-  jagged_result_allocator_t results;
+  jagged_result_allocator_t result_allocator;
 } jagged_call_options_t;
+
+static inline jagged_call_options_t jagged_default_call_options(void) {
+  jagged_call_options_t options;
+  memset(&options, 0, sizeof options);
+  options.struct_size = sizeof options;
+  return options;
+}
 
 // `entry` and its code must outlive `*function`, which the caller destroys.
 // Runs none of that code, and returns JAGGED_UNAVAILABLE if this machine can't.

@@ -91,16 +91,17 @@ TEST_F(CApiTest, RunsPassesAndPipelines) {
 
 TEST_F(CApiTest, ComputesShapes) {
   MlirOperation f = mlirBlockGetFirstOperation(mlirModuleGetBody(module));
-  auto compute = [&](std::vector<int64_t> arguments) {
+  auto compute = [&](std::vector<int64_t> arguments, intptr_t room = 1) {
     int64_t size = 0;
     MlirLogicalResult result = mlirJaggedComputeResultShapes(
-        f, arguments.size(), arguments.data(), &size);
+        f, arguments.size(), arguments.data(), room, &size);
     return mlirLogicalResultIsSuccess(result) ? std::to_string(size)
                                               : std::exchange(errors, "");
   };
   EXPECT_EQ(compute({5, 5}), "5");
   EXPECT_THAT(compute({5, 6}), HasSubstr("arith.mulf"));
   EXPECT_EQ(compute({5}), "expected 2 sizes and integers, but got 1");
+  EXPECT_EQ(compute({5, 5}, 0), "expected room for 1 sizes, but got 0");
 }
 
 TEST_F(CApiTest, CompilesForTheSimulator) {

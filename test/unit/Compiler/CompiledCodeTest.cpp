@@ -59,9 +59,9 @@ protected:
     values = upload(device, count(0, 26));
   }
 
-  Outcome select(const std::vector<int32_t> &offsets,
-                 const std::vector<int32_t> &picks,
-                 const jagged_call_options_t &options = {}) {
+  Outcome
+  select(const std::vector<int32_t> &offsets, const std::vector<int32_t> &picks,
+         const jagged_call_options_t &options = jagged_default_call_options()) {
     int64_t numValues = 26, numOffsets = std::ssize(offsets),
             numPicks = std::ssize(picks);
     return call(

@@ -64,27 +64,42 @@ TEST(CallTest, RefusesMisalignedMemory) {
 TEST(CallTest, TheCallerMayOwnTheResults) {
   alignas(16) static char memory[1 << 16];
   int64_t size = 0;
-  jagged_call_options_t options = {};
-  options.results = {&size,
-                     [](void *size, int32_t, const DLTensor *layout) -> void * {
-                       *static_cast<int64_t *>(size) = layout->shape[0];
-                       return memory;
-                     }};
+  jagged_call_options_t options = jagged_default_call_options();
+  options.result_allocator = {
+      &size, [](void *size, int32_t, const DLTensor *layout) -> void * {
+        *static_cast<int64_t *>(size) = layout->shape[0];
+        return memory;
+      }};
   Outcome outcome = call(load(createCpu(), kIota), {}, options);
   ASSERT_EQ(outcome.message, "ok");
   EXPECT_EQ(outcome.result->dl_tensor.data, memory);
   EXPECT_EQ(size, 5);
 
-  options.results.allocate = [](void *, int32_t, const DLTensor *) -> void * {
-    return nullptr;
-  };
+  options.result_allocator.allocate =
+      [](void *, int32_t, const DLTensor *) -> void * { return nullptr; };
   EXPECT_EQ(call(load(createCpu(), kIota), {}, options).status,
             JAGGED_OUT_OF_MEMORY);
 }
 
+TEST(CallTest, OptionsOfOtherVersions) {
+  Function iota = load(createCpu(), kIota);
+  EXPECT_THAT(call(iota, {}, jagged_call_options_t{}).message,
+              HasSubstr("but their struct_size is 0"));
+  struct {
+    jagged_call_options_t known = jagged_default_call_options();
+    int64_t added = 0;
+  } newer;
+  newer.known.struct_size = sizeof newer;
+  EXPECT_EQ(call(iota, {}, newer.known).message, "ok");
+  newer.added = 1;
+  Outcome outcome = call(iota, {}, newer.known);
+  EXPECT_EQ(outcome.status, JAGGED_UNAVAILABLE);
+  EXPECT_THAT(outcome.message, HasSubstr("use a newer Jagged runtime"));
+}
+
 TEST(CallTest, UsesTheCallersExecutor) {
   int64_t numTasks = 0;
-  jagged_call_options_t options = {};
+  jagged_call_options_t options = jagged_default_call_options();
   options.executor = {&numTasks, [](void *context, int64_t count,
                                     jagged_task_body_t body, void *captures) {
                         *static_cast<int64_t *>(context) += count;
@@ -95,7 +110,7 @@ TEST(CallTest, UsesTheCallersExecutor) {
 }
 
 TEST(CallTest, NoExceptionEscapes) {
-  jagged_call_options_t options = {};
+  jagged_call_options_t options = jagged_default_call_options();
   options.executor.parallel_for = [](void *, int64_t, jagged_task_body_t,
                                      void *) {
     throw std::runtime_error("no threads");

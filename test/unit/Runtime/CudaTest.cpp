@@ -48,8 +48,9 @@ void runRead(jagged_call_t *call) {
 
 class CudaTest : public testing::Test {
 protected:
-  Outcome copy(void (*run)(jagged_call_t *), int skipped = 0,
-               const jagged_call_options_t &options = {}) {
+  Outcome
+  copy(void (*run)(jagged_call_t *), int skipped = 0,
+       const jagged_call_options_t &options = jagged_default_call_options()) {
     jagged_entry_t entry = makeEntry(run, kCopyFourInts);
     entry.num_arguments = 1;
     std::shared_ptr<int32_t> values = upload<int32_t>(device, {1, 2, 3, 4, 5});
@@ -143,6 +144,89 @@ TEST_F(CudaTest, LoadErrors) {
               HasSubstr("cannot find kernel k"));
 }
 
+TEST_F(CudaTest, DriverTablesOfOtherVersions) {
+  auto open = [](const jagged_cuda_driver_t &table) {
+    jagged_device_t *opened = nullptr;
+    std::string message =
+        describe(jagged_device_create_cuda(&table, 0, &opened));
+    jagged_device_destroy(opened);
+    return message;
+  };
+  struct {
+    jagged_cuda_driver_t known;
+    void *added;
+  } newer = {driver, this};
+  newer.known.struct_size = sizeof newer;
+  EXPECT_EQ(open(newer.known), "ok");
+  driver.struct_size = offsetof(jagged_cuda_driver_t, cuTensorMapEncodeTiled);
+  EXPECT_EQ(open(driver), "ok");
+  driver.cuMemPoolCreate = nullptr;
+  EXPECT_THAT(open(driver), HasSubstr("too old: it lacks cuMemPoolCreate"));
+  driver.struct_size = 0;
+  EXPECT_THAT(open(driver), HasSubstr("struct_size to be its size, but got 0"));
+}
+
+TEST_F(CudaTest, ADriverTooOldForHopperRunsTheRest) {
+  driver.cuTensorMapEncodeTiled = nullptr;
+  driver.cuModuleLoadDataEx = [](void **module, const void *code,
+                                 unsigned count, int *options, void **values) {
+    if (*static_cast<const char *>(code) == '.')
+      return int{JAGGED_CUDA_ERROR_UNSUPPORTED_PTX_VERSION};
+    return mlir::jagged::getSimulatedCudaDriver().cuModuleLoadDataEx(
+        module, code, count, options, values);
+  };
+  device = createGpu(driver);
+  jagged_function_t *function = nullptr;
+  jagged_entry_t entry = makeEntry(nullptr, ".version 8.0");
+  EXPECT_EQ(jagged_function_load(device.get(), &entry, &function),
+            JAGGED_UNAVAILABLE);
+  EXPECT_THAT(jagged_last_error(), HasSubstr("too old for the PTX of @f"));
+  EXPECT_THAT(copy([](jagged_call_t *call) {
+                jagged_rt_tensor_map(call, nullptr, nullptr, 64, 64);
+              }).message,
+              HasSubstr("too old for TMA"));
+  EXPECT_THAT(read(copy(runCopy<>)), ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(CudaTest, SurvivesRunningOutOfMemoryAndAFailedLaunch) {
+  auto hugeResult = [](jagged_call_t *call) {
+    allocateResult(call, 1LL << 58);
+  };
+  auto hugeWorkspace = [](jagged_call_t *call) {
+    allocateResult(call, 4);
+    jagged_rt_allocate_workspace(call, 1LL << 60);
+  };
+  EXPECT_EQ(copy(hugeResult).status, JAGGED_OUT_OF_MEMORY);
+  EXPECT_THAT(copy(hugeWorkspace).message,
+              HasSubstr("allocate 1152921504606846976 bytes on the GPU"));
+  GuardedAllocator allocator(device);
+  EXPECT_EQ(copy(runCopy<1, 1025>, 1, allocator.getOptions()).status,
+            JAGGED_DEVICE_ERROR);
+  EXPECT_TRUE(allocator.live.empty());
+  EXPECT_THAT(read(copy(runCopy<>)), ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(CudaTest, AChildOfForkIsToldWhyItHasNoGpu) {
+  jagged_entry_t entry = makeEntry(runRead<false>, kRecordFault);
+  Function function = load(device, entry);
+  auto useInChild = [&] {
+    jagged_device_t *another = nullptr;
+    void *data = nullptr;
+    bool isRefused =
+        call(function).status == JAGGED_UNAVAILABLE &&
+        jagged_device_allocate(device.get(), nullptr, 1, &data) ==
+            JAGGED_UNAVAILABLE &&
+        jagged_device_create_cuda(&driver, 0, &another) == JAGGED_UNAVAILABLE;
+    function.reset();
+    device.reset();
+    std::fputs(jagged_last_error(), stderr);
+    std::_Exit(!isRefused);
+  };
+  EXPECT_EXIT(useInChild(), testing::ExitedWithCode(0),
+              "a child of fork cannot use a GPU");
+  EXPECT_EQ(call(function).message, "ok");
+}
+
 TEST_F(CudaTest, SynchronisationReportsAFaultOnce) {
   jagged_entry_t entry = makeEntry(runLateFault, kRecordFault);
   // The fault outlives the function.
@@ -178,7 +262,8 @@ TEST_F(CudaTest, NeverWaitsForACapturingStream) {
     return 0;
   };
   device = createGpu(driver);
-  jagged_call_options_t capturing = {&driver, {}, {}, {}};
+  jagged_call_options_t capturing = jagged_default_call_options();
+  capturing.stream = &driver;
   EXPECT_THAT(read(copy(runCopy<>, 1, capturing)), ElementsAre(2, 3, 4, 5));
   jagged_entry_t entry = makeEntry(runRead<false>, kRecordFault);
   EXPECT_THAT(call(load(device, entry), {}, capturing).message,

@@ -2,6 +2,7 @@
 // and links for as long as both are kept.
 
 #include <jagged/codegen_abi.h>
+#include <jagged/cuda_driver.h>
 #include <jagged/runtime.h>
 
 #define SAME(x, y) _Static_assert((int)(x) == (y), #x " has changed")
@@ -27,14 +28,15 @@ FIELD(jagged_allocator_t, free, 16, void (*)(void *, void *, size_t, void *));
 FIELD(jagged_executor_t, context, 0, void *);
 FIELD(jagged_executor_t, parallel_for, 8,
       void (*)(void *, int64_t, void (*)(void *, int64_t, int64_t), void *));
-FIELD(jagged_call_options_t, stream, 0, void *);
-FIELD(jagged_call_options_t, allocator, 8, jagged_allocator_t);
-FIELD(jagged_call_options_t, executor, 32, jagged_executor_t);
-FIELD(jagged_call_options_t, results, 48, jagged_result_allocator_t);
 FIELD(jagged_result_allocator_t, context, 0, void *);
 FIELD(jagged_result_allocator_t, allocate, 8,
       void *(*)(void *, int32_t, const DLTensor *));
-SAME(sizeof(jagged_call_options_t), 64);
+SAME(sizeof(jagged_result_allocator_t), 16);
+FIELD(jagged_call_options_t, struct_size, 0, size_t);
+FIELD(jagged_call_options_t, stream, 8, void *);
+FIELD(jagged_call_options_t, allocator, 16, jagged_allocator_t);
+FIELD(jagged_call_options_t, executor, 40, jagged_executor_t);
+FIELD(jagged_call_options_t, result_allocator, 56, jagged_result_allocator_t);
 
 typedef jagged_status_t status;
 typedef jagged_device_t device;
@@ -42,6 +44,7 @@ typedef jagged_function_t function;
 #define EXPORTED(result, name, ...) result (*name##_v1)(__VA_ARGS__) = name
 
 EXPORTED(const char *, jagged_last_error, void);
+EXPORTED(jagged_call_options_t, jagged_default_call_options, void);
 EXPORTED(status, jagged_device_create_cpu, device **);
 EXPORTED(status, jagged_device_create_cuda, const jagged_cuda_driver_t *,
          int32_t, device **);
@@ -67,11 +70,53 @@ EXPORTED(status, jagged_function_call, function *,
          const jagged_call_options_t *, const DLTensor *, size_t,
          DLManagedTensor **, size_t);
 
+// What a driver's table relies on.
+
+FIELD(jagged_cuda_driver_t, struct_size, 0, size_t);
+#define DRIVER(position, name)                                                 \
+  SAME(offsetof(jagged_cuda_driver_t, name), 8 * (position))
+DRIVER(1, cuInit);
+DRIVER(2, cuGetErrorString);
+DRIVER(3, cuDeviceGet);
+DRIVER(4, cuDeviceGetName);
+DRIVER(5, cuDeviceGetAttribute);
+DRIVER(6, cuDevicePrimaryCtxRetain);
+DRIVER(7, cuDevicePrimaryCtxRelease);
+DRIVER(8, cuCtxPushCurrent);
+DRIVER(9, cuCtxPopCurrent);
+DRIVER(10, cuCtxSynchronize);
+DRIVER(11, cuModuleLoadDataEx);
+DRIVER(12, cuModuleUnload);
+DRIVER(13, cuModuleGetFunction);
+DRIVER(14, cuFuncSetAttribute);
+DRIVER(15, cuLaunchKernel);
+DRIVER(16, cuMemPoolCreate);
+DRIVER(17, cuMemPoolDestroy);
+DRIVER(18, cuMemPoolSetAttribute);
+DRIVER(19, cuMemAllocFromPoolAsync);
+DRIVER(20, cuMemFreeAsync);
+DRIVER(21, cuMemHostAlloc);
+DRIVER(22, cuMemHostGetDevicePointer);
+DRIVER(23, cuMemFreeHost);
+DRIVER(24, cuMemcpyHtoDAsync);
+DRIVER(25, cuMemcpyDtoHAsync);
+DRIVER(26, cuMemcpyDtoDAsync);
+DRIVER(27, cuMemsetD8Async);
+DRIVER(28, cuStreamSynchronize);
+DRIVER(29, cuStreamIsCapturing);
+DRIVER(30, cuEventCreate);
+DRIVER(31, cuEventDestroy);
+DRIVER(32, cuEventRecord);
+DRIVER(33, cuEventElapsedTime);
+DRIVER(34, cuTensorMapEncodeTiled);
+
 // What compiled libraries rely on.
 
 SAME(JAGGED_DYNAMIC_SIZE, -1);
 SAME(JAGGED_BUFFER_ALIGNMENT, 16);
 SAME(JAGGED_FAULT_RECORD_WORDS, 5);
+SAME(JAGGED_TENSOR_MAP_BYTES, 128);
+SAME(JAGGED_TENSOR_MAP_CHUNKS, 1 << 30);
 
 SAME(sizeof(jagged_value_type_t), 24);
 FIELD(jagged_value_type_t, code, 0, int32_t);
@@ -110,5 +155,7 @@ SLOT(6, int64_t *, jagged_rt_fault_mailbox);
 SLOT(7, int32_t, jagged_rt_parallel_for, int64_t, jagged_task_body_t, void *);
 SLOT(8, int32_t, jagged_rt_launch, int32_t, int64_t, int32_t, int32_t, void **);
 SLOT(9, int32_t, jagged_rt_read, void *, const void *, int64_t);
+SLOT(10, int64_t, jagged_rt_multiprocessors);
+SLOT(11, int32_t, jagged_rt_tensor_map, void *, const void *, int64_t, int32_t);
 
 int main(void) {}
