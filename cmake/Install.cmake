@@ -49,7 +49,17 @@ foreach(library IN LISTS libraries)
     $<INSTALL_INTERFACE:Jagged::MLIRHeaders>)
 endforeach()
 jagged_install(Compiler ${libraries})
-install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/
-  TYPE INCLUDE COMPONENT Compiler
-  FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td
-  PATTERN CMakeFiles EXCLUDE)
+
+# The other headers in include/JaggedDialect are shared by our own libraries.
+file(STRINGS cmake/PublicHeaders.txt headers)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  cmake/PublicHeaders.txt)
+foreach(header IN LISTS headers)
+  set(root ${PROJECT_SOURCE_DIR})
+  if(header MATCHES "[.]inc$")
+    set(root ${PROJECT_BINARY_DIR})
+  endif()
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${root}/include/${header}
+    DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/${folder} COMPONENT Compiler)
+endforeach()

@@ -29,6 +29,8 @@ jagged_reference(tile-ops.md Dialect/Tile/TileOps.td
   "The `jagged_tile` dialect" -gen-dialect-doc -dialect=jagged_tile)
 jagged_reference(transforms.md Transforms/Passes.td
   "Passes that transform jagged IR" -gen-pass-doc)
+jagged_reference(explain.md Compiler/Passes.td
+  "The pass that explains a pipeline" -gen-pass-doc)
 jagged_reference(conversions.md Conversion/Passes.td
   "Passes that lower jagged IR" -gen-pass-doc)
 

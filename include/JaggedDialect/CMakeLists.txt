@@ -1,3 +1,4 @@
+add_subdirectory(Compiler)
 add_subdirectory(Conversion)
 add_subdirectory(Dialect/Jagged)
 add_subdirectory(Dialect/Runtime)

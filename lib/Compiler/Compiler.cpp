@@ -1,8 +1,9 @@
 #include "JaggedDialect/Compiler/Compiler.h"
 
-#include "JaggedDialect/Compiler/Pipelines.h"
+#include "CpuFeatures.h"
 #include "JaggedDialect/Conversion/Entries.h"
 #include "Jit.h"
+#include "PipelineStages.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -37,6 +38,15 @@ runPipeline(ModuleOp source, const CompileOptions &options,
   return module;
 }
 
+static void setOptions(NvvmPipelineOptions &gpu, const CompileOptions &options,
+                       const std::string &format) {
+  gpu.entry = options.entry;
+  gpu.fuse = options.fuse;
+  gpu.chip = options.chip;
+  gpu.allowTf32 = options.allowTf32;
+  gpu.format = format;
+}
+
 /// Returns a module of only LLVM ops.
 static OwningOpRef<ModuleOp> lowerToLLVM(ModuleOp source,
                                          const CompileOptions &options) {
@@ -46,11 +56,7 @@ static OwningOpRef<ModuleOp> lowerToLLVM(ModuleOp source,
   if (options.cpu)
     cpu.vectorBits = getVectorBits(*options.cpu);
   NvvmPipelineOptions gpu;
-  gpu.entry = options.entry;
-  gpu.fuse = options.fuse;
-  gpu.chip = options.chip;
-  gpu.allowTf32 = options.allowTf32;
-  gpu.format = options.target == Target::CudaSim ? "llvm" : "isa";
+  setOptions(gpu, options, options.target == Target::CudaSim ? "llvm" : "isa");
   OwningOpRef<ModuleOp> module =
       runPipeline(source, options, [&](OpPassManager &pm) {
         if (options.target == Target::Cpu)
@@ -71,11 +77,7 @@ static FailureOr<std::string> emitDeviceCode(ModuleOp source,
                                              const CompileOptions &options,
                                              const std::string &format) {
   NvvmPipelineOptions gpu;
-  gpu.entry = options.entry;
-  gpu.fuse = options.fuse;
-  gpu.chip = options.chip;
-  gpu.allowTf32 = options.allowTf32;
-  gpu.format = format;
+  setOptions(gpu, options, format);
   OwningOpRef<ModuleOp> module =
       runPipeline(source, options,
                   [&](OpPassManager &pm) { buildDeviceCodePipeline(pm, gpu); });

@@ -1,4 +1,4 @@
-#include "JaggedDialect/Compiler/CpuLevel.h"
+#include "CpuFeatures.h"
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/StringExtras.h"
@@ -24,7 +24,7 @@ constexpr Level levels[] = {
     {"x86-64-v4", 512, "avx512bw,avx512cd,avx512dq,avx512f,avx512vl"},
 };
 
-StringRef jagged::getName(CpuLevel level) {
+StringRef jagged::stringifyCpuLevel(CpuLevel level) {
   return levels[llvm::to_underlying(level)].name;
 }
 

@@ -1,7 +1,7 @@
-#include "JaggedDialect/Compiler/Pipelines.h"
+#include "JaggedDialect/Compiler/Passes.h"
 #include "JaggedDialect/Conversion/KernelReasons.h"
 #include "JaggedDialect/Dialect/Runtime/Runtime.h"
-#include "JaggedDialect/Transforms/Passes.h"
+#include "PipelineStages.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -10,7 +10,7 @@
 
 namespace mlir::jagged {
 #define GEN_PASS_DEF_EXPLAINPASS
-#include "JaggedDialect/Transforms/Passes.h.inc"
+#include "JaggedDialect/Compiler/Passes.h.inc"
 } // namespace mlir::jagged
 
 using namespace mlir;
@@ -76,7 +76,7 @@ struct ExplainPass : jagged::impl::ExplainPassBase<ExplainPass> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     OpPassManager pm;
-    buildKernelPipeline(pm, entry, fuse, forCpu);
+    buildKernelPipeline(pm, entry, fuse, target);
     pm.getDependentDialects(registry);
   }
 
@@ -84,7 +84,7 @@ struct ExplainPass : jagged::impl::ExplainPassBase<ExplainPass> {
     markAllAnalysesPreserved();
     OwningOpRef<ModuleOp> copy = getOperation().clone();
     PassManager pm(&getContext());
-    buildKernelPipeline(pm, entry, fuse, forCpu);
+    buildKernelPipeline(pm, entry, fuse, target);
     if (failed(pm.run(*copy)))
       return signalPassFailure();
     for (func::FuncOp function : copy->getOps<func::FuncOp>())

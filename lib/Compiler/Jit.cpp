@@ -35,7 +35,7 @@ createMachine(const CompileOptions &options) {
   host->setRelocationModel(llvm::Reloc::PIC_);
   host->setCodeModel(llvm::CodeModel::Small);
   if (options.cpu) {
-    host->setCPU(getName(*options.cpu).str());
+    host->setCPU(stringifyCpuLevel(*options.cpu).str());
     host->setFeatures("");
   }
   if (!options.optimize)

@@ -2,25 +2,27 @@
 
 #include "JaggedDialect/Conversion/Passes.h"
 #include "JaggedDialect/Transforms/Passes.h"
+#include "PipelineStages.h"
 #include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
 using namespace mlir::jagged;
 
 void jagged::buildKernelPipeline(OpPassManager &pm, const std::string &entry,
-                                 bool fuse, bool forCpu) {
+                                 bool fuse, Target target) {
   pm.addPass(createPrepareEntriesPass({.entry = entry}));
   pm.addPass(createInsertChecksPass());
   pm.addPass(createRaiseAttentionPass());
   pm.addPass(createDecomposePass());
   if (fuse)
     pm.addPass(createFusePass());
-  pm.addPass(createConvertJaggedToLinalgPass({.forCpu = forCpu}));
+  pm.addPass(
+      createConvertJaggedToLinalgPass({.forCpu = target == Target::Cpu}));
 }
 
 void jagged::buildCpuPipeline(OpPassManager &pm,
                               const CpuPipelineOptions &options) {
-  buildKernelPipeline(pm, options.entry, options.fuse, /*forCpu=*/true);
+  buildKernelPipeline(pm, options.entry, options.fuse, Target::Cpu);
   pm.addPass(createConvertLinalgToCPUPass({.vectorBits = options.vectorBits}));
   pm.addPass(createLowerFaultsPass());
   pm.addPass(createOutlineCpuKernelsPass());
@@ -31,7 +33,7 @@ void jagged::buildCpuPipeline(OpPassManager &pm,
 
 void jagged::buildDeviceCodePipeline(OpPassManager &pm,
                                      const NvvmPipelineOptions &options) {
-  buildKernelPipeline(pm, options.entry, options.fuse, /*forCpu=*/false);
+  buildKernelPipeline(pm, options.entry, options.fuse, Target::Cuda);
   pm.addPass(createConvertLinalgToGPUPass(
       {.chip = options.chip, .allowTf32 = options.allowTf32}));
   pm.addPass(createLowerFaultsPass());

@@ -1,5 +1,6 @@
 #include "JaggedDialect/Compiler/Registration.h"
 
+#include "JaggedDialect/Compiler/Passes.h"
 #include "JaggedDialect/Compiler/Pipelines.h"
 #include "JaggedDialect/Conversion/Passes.h"
 #include "JaggedDialect/Dialect/Jagged/Jagged.h"
@@ -61,6 +62,7 @@ void jagged::registerJaggedDialects(DialectRegistry &registry) {
 
 void jagged::registerJaggedPasses() {
   registerJaggedPipelines();
+  registerJaggedCompilerPasses();
   registerJaggedConversionPasses();
   registerJaggedTransformsPasses();
   registerTransformsPasses();

@@ -256,8 +256,8 @@ class Program:
         """The IR, and the kernels that it compiles to with their schedules."""
         with compiler_lock:
             module = _native.Module(self.text)
-            for_cpu = json.dumps(device == "cpu")
-            kernels = module.run(f"jagged-explain{{entry={self._option} for-cpu={for_cpu}}}")
+            target = "cpu" if device == "cpu" else "cuda"
+            kernels = module.run(f"jagged-explain{{entry={self._option} target={target}}}")
             return f"{module.print(locations=False)}\nKernels on {device}:\n{kernels}\n"
 
     def load(

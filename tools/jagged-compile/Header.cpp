@@ -31,7 +31,7 @@ static std::string describeValues(StringRef kind, TypeRange types) {
 void jagged::writeHeader(FunctionType type, const CompileOptions &options,
                          raw_ostream &os) {
   bool needsGpu = options.target != Target::Cpu;
-  std::string needs = getName(options.cpu.value()).str();
+  std::string needs = stringifyCpuLevel(options.cpu.value()).str();
   if (needsGpu)
     needs += " and " + options.chip;
   os << llvm::formatv(

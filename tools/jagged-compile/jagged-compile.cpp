@@ -16,7 +16,7 @@ using namespace mlir::jagged;
 namespace cl = llvm::cl;
 
 static cl::OptionEnumValue listLevel(CpuLevel level, StringRef description) {
-  return clEnumValN(level, getName(level), description);
+  return clEnumValN(level, stringifyCpuLevel(level), description);
 }
 
 namespace {

@@ -11,12 +11,7 @@ namespace mlir::jagged {
 enum class CpuLevel { V1, V2, V3, V4 };
 
 /// Such as "x86-64-v3".
-llvm::StringRef getName(CpuLevel level);
-
-/// What code for `level` may use, as the `cpu_features` of `jagged_entry_t`.
-std::string getFeatures(CpuLevel level);
-
-unsigned getVectorBits(CpuLevel level);
+llvm::StringRef stringifyCpuLevel(CpuLevel level);
 
 /// The highest level that this machine has.
 CpuLevel getHostCpuLevel();

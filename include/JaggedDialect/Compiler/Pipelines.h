@@ -42,18 +42,9 @@ struct NvvmPipelineOptions : PassPipelineOptions<NvvmPipelineOptions> {
       llvm::cl::init("isa")};
 };
 
-/// The start of both pipelines: from jagged ops on tensors to kernels of
-/// `linalg` on buffers.
-void buildKernelPipeline(OpPassManager &pm, const std::string &entry, bool fuse,
-                         bool forCpu);
-
 void buildCpuPipeline(OpPassManager &pm, const CpuPipelineOptions &options);
 
 void buildNvvmPipeline(OpPassManager &pm, const NvvmPipelineOptions &options);
-
-/// The start of `buildNvvmPipeline`, up to a `gpu.binary` for each entry.
-void buildDeviceCodePipeline(OpPassManager &pm,
-                             const NvvmPipelineOptions &options);
 
 void registerJaggedPipelines();
 

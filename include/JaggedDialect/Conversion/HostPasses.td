@@ -16,6 +16,9 @@ def LowerFaultsPass : Pass<"jagged-lower-faults", "::mlir::ModuleOp"> {
     The host does not wait for a GPU. So a `gpu.launch` that may follow a fault
     begins by looking at the record, and one last kernel turns a fault into
     results of all-ones bits (NaN) and a message in the mailbox.
+
+    - **Takes** entries whose kernels are `scf.forall` or `gpu.launch` ops.
+    - **Leaves** `jagged_rt.fail` only in host code.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
@@ -30,6 +33,9 @@ def OutlineCpuKernelsPass
     The function takes each underlying buffer once, as a `noalias` pointer, and
     is run by `jagged_rt.parallel_for`. A kernel may allocate only on the stack,
     and only a static size.
+
+    - **Takes** entries whose `scf.forall` ops have had their faults lowered.
+    - **Leaves** entries of only host code, and a function for each kernel.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
@@ -44,6 +50,10 @@ def OutlineGpuKernelsPass
     A kernel is named `jagged_<entry>_<position>_<function>`, with `_` for any
     character that PTX forbids. It takes each underlying buffer once, as a
     pointer. The entry's attribute `jagged_rt.device_code` names the module.
+
+    - **Takes** entries whose `gpu.launch` ops have had their faults lowered.
+    - **Leaves** entries of only host code, with a `gpu.launch_func` for each
+      kernel.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
@@ -58,6 +68,9 @@ def PlanWorkspacePass : Pass<"jagged-plan-workspace", "::mlir::ModuleOp"> {
     kernel. Each stage first makes all its host checks, then allocates its
     results and one workspace, then runs its kernels. Buffers whose lives do not
     overlap share a part of the workspace.
+
+    - **Takes** entries whose kernels have been outlined.
+    - **Leaves** entries that get all their memory from the runtime.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
@@ -74,6 +87,10 @@ def LegalizeArithmeticPass
     - An op on `f16` or `bf16` computes in `f32` and rounds its result.
     - On the CPU, `bf16` conversions are integer ops, and `exp`, `log`, `tanh`
       and `erf` of `f32` are polynomials that stay in vector registers.
+
+    - **Takes** entries and their outlined kernels.
+    - **Leaves** the same code, with only the `arith` and `math` ops that LLVM
+      compiles well.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
@@ -88,6 +105,9 @@ def ConvertTileToNVVMPass
     A tile in shared memory becomes a pointer, and a fragment the scalars of one
     lane. Casts of buffers and tensor maps remain for
     `--convert-jagged-kernels-to-nvvm`.
+
+    - **Takes** outlined GPU kernels.
+    - **Leaves** kernels without the ops and types of tiles and fragments.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
@@ -99,6 +119,12 @@ def ConvertTileToNVVMPass
 def ConvertKernelsToNVVMPass
     : Pass<"convert-jagged-kernels-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Converts the `gpu.module` of each entry to LLVM and NVVM ops";
+  let description = [{
+    - **Takes** outlined GPU kernels, with their arithmetic legalized and their
+      tile ops converted.
+    - **Leaves** a `gpu.module` of only `llvm` and `nvvm` ops, and the host code
+      as it was.
+  }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
@@ -112,6 +138,9 @@ def SerializeKernelsPass : Pass<"jagged-serialize-kernels", "::mlir::ModuleOp"> 
     Links the compiler's own copy of libdevice, so no CUDA Toolkit is needed. A
     symbol that is still undefined is an error. The PTX has the lowest version
     that the chip accepts.
+
+    - **Takes** a `gpu.module` of only `llvm` and `nvvm` ops.
+    - **Leaves** a `gpu.binary` of the same name, and the host code as it was.
   }];
   let options = [
     Option<"chip", "chip", "std::string", [{"sm_80"}], "The GPU to compile for">,
@@ -128,6 +157,10 @@ def ConvertRuntimeToLLVMPass
     An entry `@f` becomes the constant `@jagged_entry_f` of `codegen_abi.h`,
     which holds its types, its device code and the function that runs it. That
     function returns as soon as a call into the runtime fails.
+
+    - **Takes** entries with a planned workspace, and their CPU kernels or
+      `gpu.binary`.
+    - **Leaves** only `llvm` ops in their place.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::cf::ControlFlowDialect",

@@ -9,6 +9,9 @@ def PrepareEntriesPass : Pass<"jagged-prepare-entries", "::mlir::ModuleOp"> {
     Marks each entry with `jagged_rt.entry`. Inlines the calls that entries make
     and, as their signatures will change, the calls of entries. Erases private
     functions that this leaves unused, and leaves all others alone.
+
+    - **Takes** any IR.
+    - **Leaves** marked entries of one block, with the calls inlined that can be.
   }];
   let options = [
     Option<"entry", "entry", "std::string", "",
@@ -22,13 +25,13 @@ def ConvertJaggedToLinalgPass
     : Pass<"convert-jagged-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Cuts entries into kernels of `linalg` on buffers";
   let description = [{
-    Takes entries that hold core ops and dense code, with their checks inserted.
-    (If no function is marked, it first does what `--jagged-prepare-entries`
-    does.) Leaves host code that allocates buffers and runs `jagged_rt.kernel`
-    ops, each with the schedule that fits what it does with its ragged axis.
-    Partitions become buffers of validated offsets.
+    Gives each kernel the schedule that fits what it does with its ragged axis.
+    An op that it cannot compile is an error at that op. If no function is
+    marked, it first does what `--jagged-prepare-entries` does.
 
-    An op that it cannot compile is an error at that op.
+    - **Takes** entries of core ops and dense code, with their checks inserted.
+    - **Leaves** host code that allocates buffers and runs `jagged_rt.kernel`
+      ops. Partitions have become buffers of validated offsets.
   }];
   let options = [
     Option<"forCpu", "for-cpu", "bool", "false",
@@ -54,6 +57,10 @@ def ConvertLinalgToCPUPass : Pass<"convert-linalg-to-cpu"> {
     Replaces each `jagged_rt.kernel` by one or more `scf.forall` loops over
     tasks of about equal work. How sums are split depends only on the length of
     the row, never on the number of threads.
+
+    - **Takes** the output of `--convert-jagged-to-linalg`.
+    - **Leaves** the same host code, with `scf`, `vector` and `memref` code in
+      place of the kernels.
   }];
   let options = [
     Option<"vectorBits", "vector-bits", "unsigned", "0",
@@ -76,6 +83,10 @@ def ConvertLinalgToGPUPass : Pass<"convert-linalg-to-gpu"> {
     after its schedule. Grids depend on the numbers of rows and tokens only, and
     no block waits for another. Products of `bf16` and `f16` become
     `jagged_tile` ops, from sm_80 on.
+
+    - **Takes** the output of `--convert-jagged-to-linalg`.
+    - **Leaves** the same host code, with launches of `gpu`, `scf`, `vector`,
+      `memref` and `jagged_tile` code in place of the kernels.
   }];
   let options = [
     Option<"chip", "chip", "std::string", [{"sm_80"}],

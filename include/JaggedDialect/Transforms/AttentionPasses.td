@@ -11,6 +11,9 @@ def RaiseAttentionPass : Pass<"jagged-raise-attention"> {
     `linalg.softmax` along a ragged axis between two products then divides after
     the second product, not before it. Both pipelines run this before
     `--jagged-decompose`, and the derivative passes run it on their copy.
+
+    - **Takes** named ops and per-row code, before `--jagged-decompose`.
+    - **Leaves** the same kinds of ops, and all other code as it was.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect",

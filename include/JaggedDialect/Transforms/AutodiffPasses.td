@@ -30,7 +30,12 @@ def JvpPass : Jagged_DerivativePass<"jvp"> {
   let description = [{
     Adds `@f_jvp(args..., tangents...) -> (results..., tangents...)`. It takes a
     tangent for each position in `wrt`, in that order, and gives one for each
-    float result. No other function changes.
+    float result.
+
+    - **Takes** a function of named ops, `jagged.map_rows` and dense code,
+      decomposed or not.
+    - **Leaves** the module as it was, and new code of the same kinds of ops,
+      which any transform or pipeline takes.
   }];
 }
 
@@ -43,12 +48,17 @@ def VjpPass : Jagged_DerivativePass<"vjp", [
   let description = [{
     Adds `@f_vjp(args..., cotangents...) -> (results..., gradients...)`. It
     takes a cotangent for each position in `outputs` and gives a gradient for
-    each position in `wrt`, in that order. No other function changes.
+    each position in `wrt`, in that order.
 
     With `split`, it adds `@f_forward(args...) -> (results..., residuals...)`
     and `@f_backward(residuals..., cotangents...) -> (gradients...)` instead,
     and `name` replaces the `f` of both names. Residuals are tensors and
     scalars, whose size is linear in that of the arguments.
+
+    - **Takes** a function of named ops, `jagged.map_rows` and dense code,
+      decomposed or not.
+    - **Leaves** the module as it was, and new code of the same kinds of ops,
+      which any transform or pipeline takes.
   }];
 }
 

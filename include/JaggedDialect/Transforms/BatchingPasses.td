@@ -9,8 +9,12 @@ def VmapPass : Pass<"jagged-vmap", "::mlir::ModuleOp"> {
     Adds `@f_vmap`, whose mapped arguments and whose results have one more axis
     than those of `@f`. Slice `v` of its results is `@f` of slice `v` of the
     mapped arguments, and of the others whole. All slices have the same rows
-    and sizes, so offsets, lengths and caps cannot be mapped. No other function
-    changes.
+    and sizes, so offsets, lengths and caps cannot be mapped.
+
+    - **Takes** a function of named ops, `jagged.map_rows` and dense code,
+      decomposed or not.
+    - **Leaves** the module as it was, and a new function in which named ops are
+      still named.
   }];
   let options = [
     Option<"funcName", "func", "std::string", "", "The function to map">,

@@ -9,6 +9,10 @@ def DecomposePass : Pass<"jagged-decompose"> {
     Replaces each named op by `jagged.map_rows`, the core ops and dense code.
     Nothing records which op the code came from, and no other op is changed.
     If any function is marked `jagged_rt.entry`, only such functions change.
+
+    - **Takes** any IR.
+    - **Leaves** no named op: only `jagged.map_rows`, the structure and core
+      ops, and dense code.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect",

@@ -17,6 +17,10 @@ def InsertChecksPass : Pass<"jagged-insert-checks", "::mlir::ModuleOp"> {
 
     It changes the functions marked `jagged_rt.entry` or, if there is none, the
     functions that hold jagged ops.
+
+    - **Takes** IR that has not been folded.
+    - **Leaves** the same ops, with `jagged.require` ops and the code of their
+      conditions among them.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
@@ -32,6 +36,9 @@ def InferShapesPass : Pass<"jagged-infer-shapes", "::mlir::ModuleOp"> {
     of the function's results, in each function that holds jagged ops and has
     one block. Callers and all other ops keep their types, through a
     `tensor.cast`. Sizes that turn out to disagree are an error.
+
+    - **Takes** any IR.
+    - **Leaves** the same ops with types that are no less static, and casts.
   }];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
 }
@@ -52,6 +59,10 @@ def ShapeFunctionsPass : Pass<"jagged-shape-functions", "::mlir::ModuleOp"> {
     their types and pass every check that needs no data. If not, the others mean
     nothing. A size that only the data knows is -1, and so is one that comes
     from a loop or from a function without a body.
+
+    - **Takes** a function of named ops, `jagged.map_rows` and dense code,
+      decomposed or not.
+    - **Leaves** the module as it was, and the new functions.
   }];
   let options = [
     Option<"funcName", "func", "std::string", "",

@@ -1,5 +1,5 @@
 // RUN: jagged-opt %s --jagged-explain -o /dev/null 2>&1 | FileCheck %s --check-prefixes=CHECK,CPU
-// RUN: jagged-opt %s --jagged-explain=for-cpu=false -o /dev/null 2>&1 | FileCheck %s --check-prefixes=CHECK,GPU
+// RUN: jagged-opt %s --jagged-explain=target=cuda -o /dev/null 2>&1 | FileCheck %s --check-prefixes=CHECK,GPU
 
 //       CHECK: @narrow_scatter kernel
 //     CPU-NOT:   sort

@@ -1,0 +1,1 @@
+jagged_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name JaggedCompiler")
