@@ -8,13 +8,12 @@ import re
 from pathlib import Path
 from unittest import mock
 
-import fbgemm_cases as definitions
 import jagged
 import jagged.torch as jt
 import pytest
 import torch
 from comparing import assert_same, floats_of, gradients, on_floats, random_like, widen
-from fbgemm_cases import CASES, Case, Draw, complete
+from fbgemm_cases import CASES, Case, Draw, complete, padding, pooled, rows, selection, spans
 from jagged.torch import _install
 from jagged.torch._builder import definition
 from torch.utils import _pytree as pytree
@@ -64,7 +63,7 @@ def selecting(d):
 
 
 def take(values, picks, ends, *_):
-    return definitions.select(values, ends.diff(prepend=ends.new_zeros(1)), picks)
+    return selection.select(values, ends.diff(prepend=ends.new_zeros(1)), picks)
 
 
 def adding(d):
@@ -85,8 +84,8 @@ def slicing(d):
 
 def copy_slices(x, lengths, sources, new_lengths, targets, total, count, _):
     z = x.new_zeros(total)
-    rows = zip(definitions.rows(x, lengths), definitions.spans(complete(new_lengths)), strict=True)
-    for (row, span), source, target in zip(rows, sources, targets, strict=True):
+    pairs = zip(rows(x, lengths), spans(complete(new_lengths)), strict=True)
+    for (row, span), source, target in zip(pairs, sources, targets, strict=True):
         part = row[source:][: min(count, span.stop - span.start - target)]
         z[span.start + target :][: len(part)] = part
     return z
@@ -130,7 +129,7 @@ SPELLINGS = {
     "permute_multi_embedding_function": renamed("permute_multi_embedding"),
     "stacked_jagged_2d_to_dense_forward": Case(
         CASES["stacked_jagged_2d_to_dense"].draw,
-        lambda *x: (definitions.stacked_jagged_2d_to_dense(*x), list(complete(x[1]))),
+        lambda *x: (padding.stacked_jagged_2d_to_dense(*x), list(complete(x[1]))),
     ),
     "jagged_index_select_2d_forward": Case(selecting, take),
     "jagged_index_select_2d_forward_v2": Case(lambda d: selecting(d)[:4], take),
@@ -140,7 +139,7 @@ SPELLINGS = {
     ),
     "jagged_slice_forward": Case(slicing, copy_slices),
     "keyed_jagged_index_select_dim1_forward": Case(
-        lambda d: (*definitions.keyed_select(d), None), keyed_forward
+        lambda d: (*selection.keyed_select(d), None), keyed_forward
     ),
 }
 BACKWARDS = {
@@ -209,20 +208,20 @@ class TestInstalled:
         found = fbgemm.stacked_jagged_2d_to_dense_backward(
             *sizes, random_like(padded), offsets, per_key
         )
-        assert_same([found], gradients(definitions.stacked_jagged_2d_to_dense, arguments)[1])
+        assert_same([found], gradients(padding.stacked_jagged_2d_to_dense, arguments)[1])
 
     def test_backward_of_regrouping(self, fbgemm):
         arguments = CASES["permute_multi_embedding"].draw(Draw(3))
         _, moves, in_shapes, out_shapes, _ = arguments
-        results, expected = gradients(definitions.permute_multi_embedding, arguments)
+        results, expected = gradients(pooled.permute_multi_embedding, arguments)
         found = fbgemm.permute_multi_embedding_function(
             random_like(results), moves, out_shapes, in_shapes, in_shapes.tolist(), True
         )
         assert_same(found, expected)
 
     def test_preallocated_results(self, fbgemm):
-        arguments = definitions.keyed_permute(Draw(3, tame=True))
-        expected = definitions.permute_2D_sparse_data(*arguments)
+        arguments = selection.keyed_permute(Draw(3, tame=True))
+        expected = selection.permute_2D_sparse_data(*arguments)
         outs = tuple(map(torch.zeros_like, expected))
         with pytest.raises(jagged.CheckError, match="the tensor given for it"):
             fbgemm.permute_2D_sparse_preallocated_out(*arguments, outs[0], outs[1][1:])
@@ -243,7 +242,7 @@ class TestInstalled:
         def jacobians(op):
             return torch.func.jacfwd(on_floats(op, arguments))(*floats_of(arguments))
 
-        expected = jacobians(definitions.jagged_dense_elementwise_mul)
+        expected = jacobians(padding.jagged_dense_elementwise_mul)
         assert_same(jacobians(fbgemm.jagged_dense_elementwise_mul), expected)
 
     @pytest.mark.parametrize(
