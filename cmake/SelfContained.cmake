@@ -40,9 +40,10 @@ install(TARGETS jagged-compiler-library
   DESTINATION lib COMPONENT Wheel EXCLUDE_FROM_ALL)
 
 # jagged_self_contained(<target> <name> <subfolder> <path to lib>)
+# The file gets its name only in the install. Ninja would otherwise take the
+# name of a tool for this target, and link all of LLVM to build that tool.
 function(jagged_self_contained target name subfolder rpath)
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME ${name}
     LINKER_LANGUAGE C
     RUNTIME_OUTPUT_DIRECTORY ${folder}/${subfolder}
     LIBRARY_OUTPUT_DIRECTORY ${folder}/${subfolder}
@@ -50,7 +51,7 @@ function(jagged_self_contained target name subfolder rpath)
     BUILD_WITH_INSTALL_RPATH ON)
   target_link_libraries(${target} PRIVATE jagged-compiler-library)
   add_dependencies(jagged-self-contained ${target})
-  install(TARGETS ${target}
+  install(PROGRAMS $<TARGET_FILE:${target}> RENAME ${name}
     DESTINATION ${subfolder} COMPONENT Wheel EXCLUDE_FROM_ALL)
 endfunction()
 
@@ -71,9 +72,8 @@ endforeach()
 
 add_library(native-self-contained MODULE EXCLUDE_FROM_ALL
   $<TARGET_OBJECTS:_native>)
-jagged_self_contained(native-self-contained _native . lib)
-set_target_properties(native-self-contained PROPERTIES
-  PREFIX "" SUFFIX .abi3.so LINKER_LANGUAGE CXX)
+jagged_self_contained(native-self-contained _native.abi3.so . lib)
+set_target_properties(native-self-contained PROPERTIES LINKER_LANGUAGE CXX)
 add_dependencies(native-self-contained _native)
 
 foreach(package libmlir-22-dev libzstd-dev zlib1g-dev)
