@@ -20,6 +20,8 @@ from jagged.torch._plan import find_plan
 class RowFunction:
     """What `map_rows` makes of a function. Call it on whole batches."""
 
+    __module__ = "jagged.torch"
+
     def __init__(
         self, function: Callable[..., Any], in_dims: Any, totals: tuple[int, ...] | None = None
     ) -> None:
@@ -72,6 +74,8 @@ class RowFunction:
 
 class RowModule(nn.Module):
     """What `map_rows` makes of a module, which it holds as `module`."""
+
+    __module__ = "jagged.torch"
 
     def __init__(self, module: nn.Module, in_dims: Any) -> None:
         super().__init__()

@@ -25,6 +25,8 @@ def users_line() -> tuple[str, int] | None:
 class TraceError(RuntimeError):
     """The body of a `map_rows` does something that cannot be compiled."""
 
+    __module__ = "jagged.torch"
+
 
 def refusal(message: str, line: tuple[str, int] | None = None) -> TraceError:
     line = line or users_line() or CALLER.get()
