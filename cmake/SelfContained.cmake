@@ -76,6 +76,12 @@ jagged_self_contained(native-self-contained _native.abi3.so . lib)
 set_target_properties(native-self-contained PROPERTIES LINKER_LANGUAGE CXX)
 add_dependencies(native-self-contained _native)
 
+# The licences that NOTICE lists. Debian's files refer to its copy of Apache's.
+file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*/licenses/LICENSE)
+install(FILES ${nanobind_licence} RENAME nanobind.txt
+  DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT Wheel EXCLUDE_FROM_ALL)
+install(FILES /usr/share/common-licenses/Apache-2.0 RENAME Apache-2.0.txt
+  DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL COMPONENT Wheel EXCLUDE_FROM_ALL)
 foreach(package libmlir-22-dev libzstd-dev zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package}.txt
     DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL COMPONENT Wheel EXCLUDE_FROM_ALL)

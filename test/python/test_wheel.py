@@ -56,6 +56,14 @@ def test_the_documented_example_runs_without_pytorch(bare):
     assert (bare.package / "py.typed").exists() and (bare.package / "_native.pyi").exists()
 
 
+def test_it_holds_the_licences_that_its_notice_lists(bare):
+    (notice,) = bare.package.parent.glob("jagged_mlir-*.dist-info/licenses/NOTICE")
+    texts = " ".join(file.read_text() for file in bare.package.glob("share/doc/Jagged/*.txt"))
+    for name in ("LLVM Exceptions", "Wenzel Jakob", "Mark Adler", "Yann Collet", "TERMS AND COND"):
+        assert name.lower() in texts.lower()
+    assert "libdevice" in notice.read_text()
+
+
 def test_it_needs_only_the_systems_libraries(bare):
     binaries = [bare.package / "_native.abi3.so", *bare.package.glob("bin/*")]
     needed = set(re.findall(r"lib(\S+?)\.so\S* =>", bare.run("ldd", *binaries)))
