@@ -63,6 +63,13 @@ def _isolate(entry: str) -> str:
     return f"symbol-privatize{{exclude={entry}}},symbol-dce"
 
 
+Binder = Callable[["Program", Device, bytes], Function]
+
+
+def _bind_to_arrays(program: "Program", place: Device, code: bytes) -> Function:
+    return place.load(code, program.entry)
+
+
 _interned: dict[tuple[str, str], "Program"] = {}
 
 
@@ -261,12 +268,12 @@ class Program:
             return f"{module.print(locations=False)}\nKernels on {device}:\n{kernels}\n"
 
     def load(
-        self, device: str = "cpu", tensor_type: type | None = None, allow_tf32: bool = False
+        self, device: str = "cpu", allow_tf32: bool = False, bind: Binder = _bind_to_arrays
     ) -> Function:
-        """A function of `torch.Tensor`s if that is `tensor_type`, or else of DLPack arrays."""
+        """Compiles the program, and gives the function that `bind` makes of its code."""
         place = Device.named(device)
         with compiler_lock:
-            return self._load(place, place.options(allow_tf32), tensor_type)
+            return self._load(place, place.options(allow_tf32), bind)
 
     @functools.cache
     def _compile(self, options: Options) -> bytes:
@@ -279,9 +286,5 @@ class Program:
         return cached([self.text, self.entry, repr(options)], produce)
 
     @functools.cache
-    def _load(self, place: Device, options: Options, tensor_type: type | None) -> Function:
-        code = self._compile(options)
-        if tensor_type is None:
-            return place.load_for_arrays(code, self.entry)
-        dtypes = [result.dtype for result in self.results]
-        return place.load_for_torch(code, self.entry, tensor_type, dtypes)
+    def _load(self, place: Device, options: Options, bind: Binder) -> Function:
+        return bind(self, place, self._compile(options))

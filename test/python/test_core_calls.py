@@ -10,10 +10,11 @@ import pytest
 import torch
 from core_programs import ADD, PAD, SOFTMAX
 from jagged._program import Program, compilations
+from jagged.torch._binding import bind_to_tensors
 
 
 def load(text, device="cpu"):
-    return Program(text).load(device, torch.Tensor)
+    return Program(text).load(device, bind=bind_to_tensors)
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from torch.autograd.function import _SingleLevelFunction
 from torch.nn import Parameter
 
 from jagged._program import Program, Split, ValueType
+from jagged.torch._binding import bind_to_tensors
 from jagged.torch._shapes import fake_results, specialized
 
 __all__ = [
@@ -138,7 +139,7 @@ def _execute(program: Program, arguments: Sequence[Any]) -> _Results:
 def _load(
     program: Program, device: torch.device | str, allow_tf32: bool
 ) -> Callable[..., _Results]:
-    return program.load(str(device), Tensor, allow_tf32)
+    return program.load(str(device), allow_tf32, bind_to_tensors)
 
 
 # Derivatives

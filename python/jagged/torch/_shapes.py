@@ -27,6 +27,7 @@ DTYPES = {
     "i64": torch.int64,
     "index": torch.int64,
 }
+ELEMENT_TYPES = {dtype: name for name, dtype in DTYPES.items() if name != "index"}
 
 
 def _check(holds: Any, message: Callable[[], str]) -> None:

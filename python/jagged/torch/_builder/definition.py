@@ -14,10 +14,8 @@ from jagged import CheckError
 from jagged._program import Program
 
 from .._dispatch import name_arguments, run, specialized, traceable
-from .._shapes import DTYPES
+from .._shapes import ELEMENT_TYPES
 from .values import Function, Value, braces, current, join, write
-
-_DTYPES = {dtype: name for name, dtype in DTYPES.items() if name != "index"}
 
 _NO_AXIS = sys.maxsize
 
@@ -70,10 +68,10 @@ def _declare(label: str, kind: Any, first: int, widths: Iterator[int | None]) ->
     if isinstance(kind, str):
         return Value(kind, label=label)
     dtype, rank = kind
-    if dtype not in _DTYPES:
+    if dtype not in ELEMENT_TYPES:
         raise TypeError(f"{label} has the unsupported dtype {dtype}")
     shape = tuple(next(widths) if axis >= first else None for axis in range(rank))
-    return Value(_DTYPES[dtype], shape, label)
+    return Value(ELEMENT_TYPES[dtype], shape, label)
 
 
 def program(

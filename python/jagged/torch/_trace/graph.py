@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from .._shapes import ELEMENT_TYPES
 from . import sizes, slots
 from .errors import refusal, users_line
 from .sizes import Atom, Ragged, Size
@@ -21,19 +22,7 @@ if TYPE_CHECKING:
 ROW = "%row"
 SEED = "%seed"
 
-_ELEMENT_TYPES = {
-    None: "index",
-    torch.bool: "i1",
-    torch.uint8: "i8",
-    torch.int8: "i8",
-    torch.int16: "i16",
-    torch.int32: "i32",
-    torch.int64: "i64",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float32: "f32",
-    torch.float64: "f64",
-}
+_ELEMENT_TYPES = {**ELEMENT_TYPES, None: "index", torch.uint8: "i8"}
 
 
 def element_type(dtype: torch.dtype | None) -> str:
