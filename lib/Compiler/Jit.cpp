@@ -68,21 +68,27 @@ static void runOptimizer(llvm::Module &module, llvm::TargetMachine &machine,
   passes.run(module, modules);
 }
 
-static std::unique_ptr<llvm::Module> translate(ModuleOp source,
-                                               llvm::LLVMContext &context,
-                                               llvm::TargetMachine &machine,
-                                               bool optimize) {
+/// Translates and optimises `source`, and gives what `emit` makes of that.
+static FailureOr<std::string> translateAndEmit(
+    ModuleOp source, const CompileOptions &options,
+    function_ref<FailureOr<std::string>(llvm::Module &, llvm::TargetMachine &)>
+        emit) {
+  auto created = unwrap(createMachine(options), source.getLoc());
+  if (failed(created))
+    return failure();
+  llvm::TargetMachine &machine = **created;
   source->setAttr(
       LLVM::LLVMDialect::getDataLayoutAttrName(),
       StringAttr::get(source.getContext(),
                       machine.createDataLayout().getStringRepresentation()));
+  llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(source, context, "jagged");
   if (!module)
-    return nullptr;
+    return failure();
   module->setTargetTriple(machine.getTargetTriple());
-  runOptimizer(*module, machine, optimize);
-  return module;
+  runOptimizer(*module, machine, options.optimize);
+  return emit(*module, machine);
 }
 
 llvm::Expected<CompiledEntry> jagged::loadObject(StringRef object,
@@ -106,32 +112,22 @@ llvm::Expected<CompiledEntry> jagged::loadObject(StringRef object,
 
 FailureOr<std::string> jagged::emitHostObject(ModuleOp module,
                                               const CompileOptions &options) {
-  auto machine = unwrap(createMachine(options), module.getLoc());
-  if (failed(machine))
-    return failure();
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> translated =
-      translate(module, context, **machine, options.optimize);
-  if (!translated)
-    return failure();
-  auto object =
-      unwrap(orc::SimpleCompiler(**machine)(*translated), module.getLoc());
-  if (failed(object))
-    return failure();
-  return (*object)->getBuffer().str();
+  auto emit = [&](llvm::Module &code,
+                  llvm::TargetMachine &machine) -> FailureOr<std::string> {
+    auto object = unwrap(orc::SimpleCompiler(machine)(code), module.getLoc());
+    if (failed(object))
+      return failure();
+    return (*object)->getBuffer().str();
+  };
+  return translateAndEmit(module, options, emit);
 }
 
 FailureOr<std::string> jagged::printHostLlvmIr(ModuleOp module,
                                                const CompileOptions &options) {
-  auto machine = unwrap(createMachine(options), module.getLoc());
-  if (failed(machine))
-    return failure();
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> translated =
-      translate(module, context, **machine, options.optimize);
-  if (!translated)
-    return failure();
-  std::string text;
-  llvm::raw_string_ostream(text) << *translated;
-  return text;
+  auto print = [](llvm::Module &code, llvm::TargetMachine &) {
+    std::string text;
+    llvm::raw_string_ostream(text) << code;
+    return text;
+  };
+  return translateAndEmit(module, options, print);
 }

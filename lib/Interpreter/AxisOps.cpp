@@ -125,22 +125,29 @@ static LogicalResult evaluate(Frame &frame, DecayedCumsumOp op) {
   return success();
 }
 
-static LogicalResult evaluate(Frame &frame, LogSumExpOp op) {
+/// Makes one element of the result from each line.
+template <typename OpTy>
+static LogicalResult reduceLines(Frame &frame, OpTy op,
+                                 function_ref<Scalar(Line)> reduce) {
   const Tensor &values = frame.tensor(op.getValues());
   Lines lines(op, values);
   FailureOr<Tensor> result =
       frame.define(op.getResult(), lines.getReducedShape());
   if (failed(result))
     return failure();
-  for (int64_t line : llvm::seq(result->size())) {
-    Line terms = lines.get(values, line);
+  for (int64_t line : llvm::seq(result->size()))
+    (*result)[line] = reduce(lines.get(values, line));
+  result->round();
+  return success();
+}
+
+static LogicalResult evaluate(Frame &frame, LogSumExpOp op) {
+  return reduceLines(frame, op, [](Line terms) {
     double sum = -std::numeric_limits<double>::infinity();
     for (int64_t i : llvm::seq(terms.size))
       sum = logAddExp(sum, terms[i].f);
-    (*result)[line].f = sum;
-  }
-  result->round();
-  return success();
+    return Scalar{.f = sum};
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -198,21 +205,14 @@ static LogicalResult evaluate(Frame &frame, TopKOp op) {
 }
 
 static LogicalResult evaluate(Frame &frame, ArgmaxOp op) {
-  const Tensor &values = frame.tensor(op.getValues());
-  Lines lines(op, values);
-  FailureOr<Tensor> result =
-      frame.define(op.getResult(), lines.getReducedShape());
-  if (failed(result))
-    return failure();
-  for (int64_t line : llvm::seq(result->size())) {
-    Line entries = lines.get(values, line);
+  ElementType type = frame.tensor(op.getValues()).getType();
+  return reduceLines(frame, op, [&](Line entries) {
     int64_t best = -1;
     for (int64_t i : llvm::seq(entries.size))
-      if (best < 0 || isBelow(values.getType(), entries[best], entries[i]))
+      if (best < 0 || isBelow(type, entries[best], entries[i]))
         best = i;
-    (*result)[line].i = best;
-  }
-  return success();
+    return Scalar{.i = best};
+  });
 }
 
 static LogicalResult evaluate(Frame &frame, CompactOp op) {

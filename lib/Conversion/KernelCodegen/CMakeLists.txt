@@ -9,4 +9,4 @@ jagged_library(JaggedKernelCodegen
   RunningSum.cpp
   StageEmitter.cpp
   TileMask.cpp
-  LINK JaggedRuntimeDialect JaggedTransformUtils)
+  LINK JaggedAttention JaggedRuntimeDialect JaggedTransformUtils)

@@ -219,9 +219,6 @@ static LogicalResult buildDerivative(func::FuncOp derivative,
 
 static FailureOr<func::FuncOp> findPrimal(SymbolTable &symbols,
                                           StringRef name) {
-  if (name.empty())
-    return emitError(symbols.getOp()->getLoc(),
-                     "expected the option func=NAME");
   FailureOr<func::FuncOp> function = findFunction(symbols, name);
   if (failed(function) || failed(checkDifferentiable(*function)))
     return failure();

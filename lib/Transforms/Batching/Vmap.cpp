@@ -139,8 +139,6 @@ private:
 } // namespace
 
 FailureOr<func::FuncOp> VmapPass::findMappable(SymbolTable &symbols) {
-  if (funcName.empty())
-    return emitError(getOperation().getLoc(), "expected the option func=NAME");
   FailureOr<func::FuncOp> function = findFunction(symbols, funcName);
   if (failed(function) || isStraightLine(*function))
     return function;

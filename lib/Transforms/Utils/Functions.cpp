@@ -8,6 +8,9 @@ using namespace mlir;
 
 FailureOr<func::FuncOp> jagged::findFunction(SymbolTable &symbols,
                                              StringRef name) {
+  if (name.empty())
+    return emitError(symbols.getOp()->getLoc(),
+                     "expected the option func=NAME");
   if (auto function = symbols.lookup<func::FuncOp>(name))
     return function;
   return emitError(symbols.getOp()->getLoc(), "there is no function @") << name;
