@@ -156,20 +156,25 @@ bool SizeFacts::implies(const SizeCondition &condition) const {
     system.declare(*size);
   system.addAtLeast(condition.uses, 1);
   // Only the facts that are linked to the condition by leaves can matter.
-  auto addIfLinked = [&](const SizeCondition *fact) {
-    if (!system.sharesTermWith(fact->lhs) && !system.sharesTermWith(fact->rhs))
-      return false;
-    system.declare(fact->lhs);
-    system.declare(fact->rhs);
-    if (fact->relation == SizeCondition::Equal)
-      system.addEqual(fact->lhs, fact->rhs);
-    else
-      system.addAtLeast(fact->lhs, fact->rhs);
-    return true;
-  };
-  for (size_t before = 0; before != unconditional.size();) {
-    before = unconditional.size();
-    llvm::erase_if(unconditional, addIfLinked);
+  // A proof takes time cubic in their number, so it gets the nearest.
+  for (size_t room = 48; room != 0;) {
+    SmallVector<const SizeCondition *> linked;
+    llvm::erase_if(unconditional, [&](const SizeCondition *fact) {
+      if (linked.size() == room || !(system.sharesTermWith(fact->lhs) ||
+                                     system.sharesTermWith(fact->rhs)))
+        return false;
+      linked.push_back(fact);
+      return true;
+    });
+    for (const SizeCondition *fact : linked) {
+      system.declare(fact->lhs);
+      system.declare(fact->rhs);
+      if (fact->relation == SizeCondition::Equal)
+        system.addEqual(fact->lhs, fact->rhs);
+      else
+        system.addAtLeast(fact->lhs, fact->rhs);
+    }
+    room = linked.empty() ? 0 : room - linked.size();
   }
   system.boundTerms();
   return system.provesAtLeast(condition.lhs, condition.rhs) &&
