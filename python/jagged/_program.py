@@ -15,7 +15,8 @@ from jagged._shapes import ShapeFunction, SizeOps
 
 __all__ = ["Program", "SizeOps", "Split", "ValueType", "compilations"]
 
-_HEADER = "// jagged program 1: "
+# Of serialised programs, which `torch.export` saves.
+_FORMAT = 1
 _compilations = 0
 
 
@@ -101,15 +102,20 @@ class Program:
 
     @functools.cache
     def serialize(self) -> str:
-        return f"{_HEADER}{json.dumps(self.entry)}\n{self.text}"
+        return f"// jagged program {_FORMAT}: {json.dumps(self.entry)}\n{self.text}"
 
     @staticmethod
     @functools.cache
     def deserialize(serialized: str) -> "Program":
         header, _, text = serialized.partition("\n")
-        if not header.startswith(_HEADER):
-            raise ValueError(f"expected a program that starts {_HEADER!r}, but got {header[:40]!r}")
-        return Program(text, json.loads(header.removeprefix(_HEADER)))
+        if not (match := re.fullmatch(r"// jagged program (\d+): (.*)", header)):
+            raise ValueError(f"expected a serialised program, but got {header[:40]!r}")
+        if int(match[1]) > _FORMAT:
+            raise ValueError(
+                f"the program was saved in format version {match[1]}, but this build reads up to "
+                f"version {_FORMAT}; use a newer Jagged"
+            )
+        return Program(text, json.loads(match[2]))
 
     def _derive(self, step: object, compute: Callable[[_native.Module], Any]) -> Any:
         """What `compute` gives for a fresh copy of the module, as JSON. `step` identifies it."""
@@ -126,7 +132,9 @@ class Program:
             raise ValueError(f"expected a function named by letters and digits: {self.entry!r}")
         return self.entry
 
-    @functools.cached_property
+    # Python 3.11's `cached_property` has a lock, which can deadlock with the compiler's.
+    @property
+    @functools.cache
     def _signature(self) -> list[tuple[ValueType, ...]]:
         signature = self._derive("signature", lambda module: module.signature(self.entry))
         return [tuple(map(ValueType.parse, types)) for types in signature]
@@ -216,7 +224,8 @@ class Program:
         pairs = zip(mapped.results, self.results, strict=True)
         return mapped, tuple(None if stack == one else 0 for stack, one in pairs)
 
-    @functools.cached_property
+    @property
+    @functools.cache
     def _shape_function(self) -> ShapeFunction:
         def derive(module: _native.Module) -> object:
             module.run(f"{_isolate(self._option)},jagged-shape-functions{{func={self.entry}}}")

@@ -1,9 +1,10 @@
 """The disk cache."""
 
-import errno
 import os
+import resource
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import jagged
@@ -11,6 +12,9 @@ import pytest
 from core_programs import ADD
 from jagged import _cache
 from jagged._program import Program, compilations
+
+# Permissions do not bind root.
+NOBODY = 65534
 
 # Prints how many programs it compiled, and how many modules it parsed.
 SCRIPT = """
@@ -30,8 +34,8 @@ print(compilations(), len(parsed))
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAGGED_CACHE_DIR", str(tmp_path / "a cache"))
-    return tmp_path / "a cache"
+    monkeypatch.setenv("JAGGED_CACHE_DIR", str(tmp_path / "a caché"))
+    return tmp_path / "a caché"
 
 
 def start():
@@ -88,11 +92,48 @@ def test_a_folder_that_cannot_be_made(folder):
     assert _cache.cached("key", lambda: b"code") == b"code"
 
 
-@pytest.mark.parametrize("failure", [errno.ENOSPC, errno.EROFS])
-def test_a_failed_write_leaves_nothing(folder, monkeypatch, failure):
-    def fail(*_):
-        raise OSError(failure, os.strerror(failure))
+def test_a_full_disk_leaves_nothing(folder):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, before[1]))
+    try:
+        payload = _cache.cached("key", lambda: bytes(1000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert payload == bytes(1000) and not list(folder.iterdir())
 
-    monkeypatch.setattr(Path, "replace", fail)
-    assert _cache.cached("key", lambda: b"code") == b"code"
-    assert not list(folder.iterdir())
+
+def test_a_read_only_folder_is_still_read(monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("JAGGED_CACHE_DIR", folder)
+        _cache.cached("old", lambda: b"old")
+        for path in (*Path(folder).iterdir(), Path(folder)):
+            path.chmod(0o555)
+        user = os.geteuid()
+        os.seteuid(user or NOBODY)
+        try:
+            assert _cache.cached("old", lambda: b"new") == b"old"
+            assert _cache.cached("new", lambda: b"new") == b"new"
+        finally:
+            os.seteuid(user)
+        assert len(list(Path(folder).iterdir())) == 1
+
+
+def test_what_was_used_longest_ago_is_evicted(folder, monkeypatch):
+    monkeypatch.setenv("JAGGED_CACHE_MB", "1")
+    folder.mkdir()
+    foreign, abandoned = folder / "notes.partial", folder / f"{'0' * 64}.a_1.partial"
+    for path in (foreign, abandoned):
+        path.touch()
+    _cache.cached("favourite", lambda: b"kept")
+    for key in range(60):
+        for path in folder.iterdir():
+            os.utime(path, (0, path.stat().st_mtime - 10))
+        assert _cache.cached("favourite", lambda: b"lost") == b"kept"
+        _cache.cached(key, lambda: bytes(40_000))
+        assert sum(path.stat().st_size for path in folder.iterdir()) <= 10**6
+    assert foreign.exists() and not abandoned.exists()
+    assert _cache.cached(40, lambda: b"again") == bytes(40_000)
+    assert _cache.cached(0, lambda: b"again") == b"again"
+    monkeypatch.setenv("JAGGED_CACHE_MB", "1G")
+    with pytest.raises(ValueError, match="JAGGED_CACHE_MB to be a whole number, but got '1G'"):
+        _cache.cached("key", bytes)

@@ -19,7 +19,7 @@ def test_equal_programs_are_one_immutable_object():
     assert pickle.loads(pickle.dumps(program)) is program
     with pytest.raises(AttributeError):
         program.entry = "other"
-    with pytest.raises(ValueError, match="expected a program that starts"):
+    with pytest.raises(ValueError, match="format version 2, but this build reads up to version 1"):
         Program.deserialize(program.serialize().replace("program 1", "program 2"))
 
 

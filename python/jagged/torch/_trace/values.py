@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import torch
@@ -70,9 +69,13 @@ class Value:
         dims = tuple((Axis(size, 0 if d == dim else None),) for d, size in enumerate(shape))
         return Value("", torch.int64, (shape[dim],), dims, "iota")
 
-    @cached_property
+    @property
     def shape(self) -> tuple[Size, ...]:
-        return tuple(sizes.product(axis.size for axis in dim) for dim in self.dims)
+        # Python 3.11's `cached_property` has a lock, which a `fork` could leave held.
+        memo: dict[str, tuple[Size, ...]] = vars(self)
+        if "_shape" not in memo:
+            memo["_shape"] = tuple(sizes.product(axis.size for axis in dim) for dim in self.dims)
+        return memo["_shape"]
 
     @property
     def rank(self) -> int:
