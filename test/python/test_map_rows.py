@@ -146,6 +146,15 @@ def test_a_torchscript_module_is_refused():
         jt.map_rows(torch.jit.script(nn.ReLU()))(batch(1))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
+def test_jit_trace_is_refused():
+    x = batch(1)
+    for f in (lambda v: jt.Jagged(v, x.offsets()).values(), lambda v: pool(x, v[:, :, None])):
+        with pytest.raises(RuntimeError, match=r"torch\.jit\.trace cannot follow a Jagged"):
+            torch.jit.trace(f, x.values())
+
+
 def test_a_result_that_is_no_tensor():
     with pytest.raises(TypeError, match="must return tensors, but returned None"):
         jt.map_rows(lambda row: None)(batch(1))
@@ -195,6 +204,15 @@ def test_a_module_is_read_at_every_call(method, traces):
     check()
     model.eval()
     check()
+
+
+@pytest.mark.parametrize("hold", [lambda z: [z], lambda z: [np.float32(z)], lambda z: [z] * 20])
+def test_a_captured_zero_keeps_its_sign(hold):
+    x = jt.Jagged(torch.ones(1), torch.tensor([0, 1]))
+    invert = jt.map_rows(lambda row: 1 / (row * float(zeros[-1])))
+    for sign in (1, -1, 1):
+        zeros = hold(sign * 0.0)
+        assert invert(x).values().item() == sign * torch.inf
 
 
 class Optional(nn.Module):

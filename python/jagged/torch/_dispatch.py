@@ -29,6 +29,7 @@ __all__ = [
     "has_data",
     "inline_only",
     "name_arguments",
+    "refuse_jit_trace",
     "run",
     "specialized",
     "traceable",
@@ -100,6 +101,14 @@ def autocast(*tensors: Tensor) -> _Results:
 def has_data(tensor: Tensor) -> bool:
     """Whether a tensor can be read now, unlike one that stands for another in a trace."""
     return not (torch.compiler.is_compiling() or tensor.is_meta or _is_fake(tensor))
+
+
+def refuse_jit_trace() -> None:
+    """`torch.jit.trace` makes tensors of sizes, and would record the rows of one batch."""
+    if torch.jit.is_tracing():
+        raise RuntimeError(
+            "torch.jit.trace cannot follow a Jagged; use torch.export or torch.compile"
+        )
 
 
 def name_arguments(message: str, labels: Sequence[str]) -> str:

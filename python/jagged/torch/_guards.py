@@ -40,6 +40,8 @@ _Chain = tuple[str, ...]
 
 _LITERALS = (int, float, str, bytes)
 _COMPARED = (numbers.Number, np.generic, str, torch.device, torch.Size, range, slice, frozenset)
+# Their two zeros are equal, but give different results.
+_FLOATS = (float, np.floating)
 _LIBRARIES = sys.stdlib_module_names | {"torch", "numpy", "jagged"}
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 _MODULE_BOOKKEEPING = vars(nn.Module()).keys() - {"training"}
@@ -244,6 +246,9 @@ class Guard:
         if isinstance(value, _COMPARED):
             is_nan = value != value
             self._require(f"{name} != {name}" if is_nan else f"{name} == {self._constant(value)}")
+            if isinstance(value, _FLOATS) and value == 0:
+                sign = f"{self._constant(math.copysign)}(1.0, {name})"
+                self.require_equal(sign, math.copysign(1, value))
             return ""
         return name
 
@@ -374,6 +379,10 @@ class Guard:
         if isinstance(container, set) or (len(container) > _LONG and all(map(_is_literal, items))):
             copy = container if isinstance(container, tuple) else container.copy()
             self._require(f"{name} == {self._constant(copy)}")
+            entries = container.items() if isinstance(container, Mapping) else enumerate(container)
+            for key, item in () if isinstance(container, set) else entries:
+                if isinstance(item, _FLOATS) and item == 0:
+                    self._visit(f"{name}[{self._constant(key)}]", item, ())
         elif isinstance(container, Mapping):
             keys = [self._constant(key) for key in container]
             self._require(f"list({name}) == [{', '.join(keys)}]" if keys else f"not {name}")

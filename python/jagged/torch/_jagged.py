@@ -14,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.utils import _pytree as pytree
 
 from jagged.torch import ops
-from jagged.torch._dispatch import has_data
+from jagged.torch._dispatch import has_data, refuse_jit_trace
 
 if TYPE_CHECKING:
     import pyarrow
@@ -272,6 +272,7 @@ def _check_count(what: str, found: int, expected: int) -> None:
 
 
 def _check_parts(values: Tensor, structure: Tensor, name: str) -> None:
+    refuse_jit_trace()
     for label, part in (("values", values), (name, structure)):
         if not isinstance(part, Tensor):
             raise TypeError(f"{label} must be a tensor, but is a {type(part).__name__}")

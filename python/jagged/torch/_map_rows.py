@@ -12,7 +12,7 @@ from typing import Any, overload
 import torch
 from torch import nn
 
-from jagged.torch._dispatch import inline_only
+from jagged.torch._dispatch import inline_only, refuse_jit_trace
 from jagged.torch._dynamo import call_in_graph
 from jagged.torch._plan import find_plan
 
@@ -34,6 +34,7 @@ class RowFunction:
         totals = self._totals
         if torch.compiler.is_dynamo_compiling():
             return call_in_graph(self._function, args, kwargs, self._in_dims, totals)
+        refuse_jit_trace()
         plan, inputs = find_plan(self._function, args, kwargs, self._in_dims, totals is not None)
         return plan.package(plan.run(inputs, totals), inputs[1])
 
