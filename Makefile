@@ -6,7 +6,7 @@ export PYTHONPATH := $(CURDIR)/build/python
 # PyTorch is installed without bytecode, and would be compiled anew by every process.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test fuzz demo bench lint format docs wheel gpu-bundle test-release
+.PHONY: build test test-large fuzz demo bench lint format docs wheel gpu-bundle test-release
 .NOTPARALLEL:
 
 # $(call build,TARGETS) also installs PyTorch, whose download overlaps the build.
@@ -20,6 +20,9 @@ build:
 
 test: build
 	$(PYTHON) scripts/run_tests.py
+
+test-large: tools
+	$(PYTHON) -m pytest -q -m large
 
 N := 1000
 SEED := 0
