@@ -16,6 +16,11 @@ MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Jagged, jagged);
 MLIR_CAPI_EXPORTED void
 mlirJaggedRegisterAllDialects(MlirDialectRegistry registry);
 
+/// As `mlirModuleCreateParse`, but it skips a byte-order mark, and refuses a
+/// program that is past one of Jagged's limits.
+MLIR_CAPI_EXPORTED MlirModule mlirJaggedParseModule(MlirContext context,
+                                                    MlirStringRef source);
+
 MLIR_CAPI_EXPORTED bool mlirTypeIsAJaggedPartition(MlirType type);
 
 /// `!jagged.partition`. The dialect must be loaded in `context`.

@@ -1,6 +1,7 @@
 #include "JaggedDialect-c/Dialects.h"
 
 #include "JaggedDialect/Compiler/Registration.h"
+#include "JaggedDialect/Compiler/Source.h"
 #include "JaggedDialect/Dialect/Jagged/Jagged.h"
 #include "mlir/CAPI/Registration.h"
 
@@ -11,6 +12,12 @@ MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(Jagged, jagged, JaggedDialect)
 
 void mlirJaggedRegisterAllDialects(MlirDialectRegistry registry) {
   registerJaggedDialects(*unwrap(registry));
+}
+
+MlirModule mlirJaggedParseModule(MlirContext context, MlirStringRef source) {
+  llvm::SourceMgr sources;
+  return wrap(
+      parseModule({unwrap(source), ""}, sources, unwrap(context)).release());
 }
 
 bool mlirTypeIsAJaggedPartition(MlirType type) {

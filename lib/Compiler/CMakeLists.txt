@@ -6,6 +6,7 @@ jagged_library(JaggedCompiler
   Jit.cpp
   Pipelines.cpp
   Registration.cpp
+  Source.cpp
   LINK
   JaggedAutodiff
   JaggedBatching

@@ -37,7 +37,7 @@ def compile(ir_text: str, entry: str) -> Callable[..., Any]:
     if not (isinstance(ir_text, str) and isinstance(entry, str)):
         found = f"{type(ir_text).__name__} and {type(entry).__name__}"
         raise TypeError(f"expected the IR and its entry's name as strings, but got {found}")
-    program = Program(ir_text.removeprefix("\ufeff"), entry)
+    program = Program(ir_text, entry)
     results = program.results
     functions: dict[str, Function] = {}
 

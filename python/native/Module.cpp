@@ -110,7 +110,7 @@ public:
         },
         &diagnostics, nullptr);
     require([&] {
-      module.ptr = mlirModuleCreateParse(context, toRef(text)).ptr;
+      module.ptr = mlirJaggedParseModule(context, toRef(text)).ptr;
       return !mlirModuleIsNull(module);
     });
   }

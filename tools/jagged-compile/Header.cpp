@@ -7,9 +7,11 @@ using namespace mlir;
 using namespace mlir::jagged;
 
 std::string jagged::escapeForC(StringRef name) {
+  // `jagged_entry_t` is the runtime's type.
+  bool isTaken = name == "t";
   std::string escaped;
   for (char byte : name)
-    if (llvm::isAlnum(byte) || byte == '_')
+    if (!isTaken && (llvm::isAlnum(byte) || byte == '_'))
       escaped += byte;
     else
       escaped += "_" + llvm::toHex(StringRef(&byte, 1));

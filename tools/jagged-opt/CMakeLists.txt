@@ -1,1 +1,1 @@
-jagged_tool(jagged-opt jagged-opt.cpp LINK JaggedCompiler)
+jagged_tool(jagged-opt jagged-opt.cpp LINK JaggedToolSupport)

@@ -258,6 +258,7 @@ static Error runFile(const Options &options) {
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  exitWhenOutOfMemory("jagged-run");
   registerJaggedPasses();
   Options options;
   cl::HideUnrelatedOptions(options.category);

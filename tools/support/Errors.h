@@ -5,6 +5,7 @@
 
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
 
 namespace mlir::jagged {
@@ -40,6 +41,18 @@ inline int report(llvm::StringRef tool, Error error) {
         llvm::WithColor::error(llvm::errs(), tool) << info.message() << "\n";
       });
   return EXIT_FAILURE;
+}
+
+/// LLVM would abort, and ask for a bug report.
+inline void exitWhenOutOfMemory(const char *tool) {
+  llvm::install_bad_alloc_error_handler(
+      [](void *tool, const char *, bool) {
+        llvm::errs() << static_cast<const char *>(tool)
+                     << ": error: out of memory\n";
+        llvm::sys::RunInterruptHandlers();
+        std::_Exit(EXIT_FAILURE);
+      },
+      const_cast<char *>(tool));
 }
 
 } // namespace mlir::jagged

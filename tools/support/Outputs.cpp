@@ -1,11 +1,13 @@
 #include "Outputs.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/ToolOutputFile.h"
 
+#include <csignal>
 #include <filesystem>
 
 namespace fs = std::filesystem;
@@ -100,6 +102,30 @@ static Expected<Draft> writeDraft(StringRef path, OutputWriter writeContents,
   return Draft{std::move(file), *target};
 }
 
+/// Renames all of `drafts`, or puts back the files that it has replaced.
+static Error commit(MutableArrayRef<Draft> drafts) {
+  if (drafts.empty())
+    return Error::success();
+  Draft &draft = drafts.front();
+  fs::path name = draft.file->getFilename().str();
+  fs::path old = name.native() + ".old";
+  std::error_code ignored, code;
+  bool isNew = !fs::exists(draft.target, ignored);
+  // Unlike a rename, a link leaves the old file in place for its readers.
+  fs::create_hard_link(draft.target, old, ignored);
+  llvm::scope_exit cleanup([&] { fs::remove(old, ignored); });
+  fs::rename(name, draft.target, code);
+  if (code)
+    return llvm::createFileError(draft.target.native(), code);
+  draft.file->keep();
+  Error error = commit(drafts.drop_front());
+  if (error && isNew)
+    fs::remove(draft.target, ignored);
+  else if (error)
+    fs::rename(old, draft.target, ignored);
+  return error;
+}
+
 Error writeOutputs(ArrayRef<std::string> paths, OutputWriter writeContents) {
   std::vector<Draft> drafts;
   for (auto [position, path] : llvm::enumerate(paths))
@@ -117,13 +143,9 @@ Error writeOutputs(ArrayRef<std::string> paths, OutputWriter writeContents) {
     if (code)
       return llvm::createFileError(path, code);
   }
-  for (Draft &draft : drafts) {
-    if (std::error_code code = llvm::sys::fs::rename(draft.file->getFilename(),
-                                                     draft.target.native()))
-      return llvm::createFileError(draft.target.native(), code);
-    draft.file->keep();
-  }
-  return Error::success();
+  for (int request : {SIGHUP, SIGINT, SIGTERM})
+    std::signal(request, SIG_IGN);
+  return commit(drafts);
 }
 
 } // namespace mlir::jagged

@@ -15,6 +15,7 @@ Error checkOutputs(ArrayRef<std::string> paths);
 using OutputWriter = function_ref<void(size_t, raw_ostream &)>;
 
 /// Writes each output beside its path, and renames them once all are complete.
+/// From then on the process ignores requests to stop, so call this last.
 Error writeOutputs(ArrayRef<std::string> paths, OutputWriter writeContents);
 
 } // namespace mlir::jagged

@@ -1,8 +1,7 @@
 #include "SourceFile.h"
 
 #include "JaggedDialect/Compiler/Registration.h"
-#include "mlir/Parser/Parser.h"
-#include "llvm/Support/SourceMgr.h"
+#include "JaggedDialect/Compiler/Source.h"
 
 using namespace mlir;
 using namespace mlir::jagged;
@@ -35,19 +34,13 @@ Error jagged::withEntry(StringRef path, StringRef entry,
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
   if (!file)
     return llvm::createFileError(path, file.getError());
-  StringRef text = (*file)->getBuffer();
-  text.consume_front("\xEF\xBB\xBF");
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBuffer(text, (*file)->getBufferIdentifier()),
-      SMLoc());
-
   DialectRegistry registry;
   registerJaggedDialects(registry);
   MLIRContext context(registry);
   context.printOpOnDiagnostic(false);
   SourceMgrDiagnosticHandler handler(sources, &context);
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  OwningOpRef<ModuleOp> module = parseModule(**file, sources, &context);
   if (!module)
     return llvm::make_error<DiagnosedError>();
   Expected<func::FuncOp> function = findEntry(*module, entry);

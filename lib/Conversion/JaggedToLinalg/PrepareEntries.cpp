@@ -4,6 +4,7 @@
 #include "JaggedDialect/Dialect/Jagged/Jagged.h"
 #include "JaggedDialect/Dialect/Runtime/Runtime.h"
 #include "JaggedDialect/Transforms/Utils/Functions.h"
+#include "JaggedDialect/Transforms/Utils/Limits.h"
 
 namespace mlir::jagged {
 #define GEN_PASS_DEF_PREPAREENTRIESPASS
@@ -42,11 +43,12 @@ SmallVector<func::FuncOp> jagged::getEntries(ModuleOp module) {
 /// The functions that `root` calls, directly or not.
 static void collectCallees(Operation *root, const SymbolTable &symbols,
                            SetVector<func::FuncOp> &callees) {
-  root->walk([&](func::CallOp call) {
-    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    if (callee && callees.insert(callee))
-      collectCallees(callee, symbols, callees);
-  });
+  for (SmallVector<Operation *> callers = {root}; !callers.empty();)
+    callers.pop_back_val()->walk([&](func::CallOp call) {
+      auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+      if (callee && callees.insert(callee))
+        callers.push_back(callee);
+    });
 }
 
 static SmallVector<func::FuncOp>
@@ -80,7 +82,7 @@ LogicalResult jagged::prepareEntries(ModuleOp module, StringRef name) {
   SymbolTable symbols(module);
   FailureOr<SmallVector<func::FuncOp>> entries =
       pickEntries(module, symbols, name);
-  if (failed(entries))
+  if (failed(entries) || failed(verifyLimits(*entries, symbols)))
     return failure();
   auto isEntry = [&](func::FuncOp function) {
     return llvm::is_contained(*entries, function);

@@ -106,6 +106,30 @@ compileToPtx(llvm::Module &module, llvm::TargetMachine &machine, Location loc) {
   return std::string(ptx);
 }
 
+/// A driver would refuse the module only when it is loaded.
+static LogicalResult verifyParameterBytes(const llvm::Module &module,
+                                          Location loc) {
+  constexpr uint64_t kMaxBytes = 4096;
+  const llvm::DataLayout &layout = module.getDataLayout();
+  for (const llvm::Function &kernel : module) {
+    uint64_t bytes = 0;
+    for (const llvm::Argument &parameter : kernel.args()) {
+      llvm::Type *type = parameter.hasByValAttr()
+                             ? parameter.getParamByValType()
+                             : parameter.getType();
+      if (type->isSized())
+        bytes = llvm::alignTo(bytes, layout.getABITypeAlign(type)) +
+                layout.getTypeAllocSize(type);
+    }
+    if (bytes > kMaxBytes)
+      return emitError(loc, "expected at most ")
+             << kMaxBytes << " bytes of parameters for a GPU kernel, but "
+             << kernel.getName() << " has " << bytes
+             << "; have one op read fewer tensors";
+  }
+  return success();
+}
+
 namespace {
 struct SerializeKernels
     : jagged::impl::SerializeKernelsPassBase<SerializeKernels> {
@@ -146,7 +170,7 @@ struct SerializeKernels
     llvm::LLVMContext context;
     std::unique_ptr<llvm::Module> module =
         translateModuleToLLVMIR(kernels, context, "kernels");
-    if (!module)
+    if (!module || failed(verifyParameterBytes(*module, kernels.getLoc())))
       return failure();
     module->setTargetTriple(machine->getTargetTriple());
     if (format == "isa")

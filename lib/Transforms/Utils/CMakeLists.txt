@@ -2,6 +2,7 @@ jagged_library(JaggedTransformUtils
   Cleanup.cpp
   CodeBuilder.cpp
   Functions.cpp
+  Limits.cpp
   Patterns.cpp
   Reduction.cpp
   SizeLabels.cpp

@@ -23,6 +23,12 @@
 // CHECK: error: unknown chip 'sm_1'
 // RUN: %{fails} --entry=complex -o libf.so 2>> log
 // CHECK: input.mlir:{{.*}} error: {{.*}}complex<f32>
+
+// The header's rename fails after the library's: a folder has taken its place.
+// RUN: printf '#!/bin/sh\nmkdir late.h && exec cc "$@"' > %t.sh && chmod +x %t.sh
+// RUN: %{fails} --entry=f -o libf.so --header=late.h --linker=%t.sh 2>> log && rmdir late.h
+// RUN: %{fails} --entry=f -o libnew.so --header=late.h --linker=%t.sh 2>> log && rmdir late.h
+// CHECK-COUNT-2: error: '{{.*}}late.h': Is a directory
 // RUN: FileCheck %s < log
 
 // RUN: grep -x old libf.so

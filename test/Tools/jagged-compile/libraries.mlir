@@ -37,6 +37,10 @@
 // RUN:   | FileCheck %s --check-prefix=TEXT
 // TEXT: [1, 2, 4]
 
+// RUN: jagged-compile %s --entry='1 */ "é"; $(x)' --name=t -o @libt.so
+// RUN: %cc -fsyntax-only -I%source/runtime/include ./@libt.h
+// RUN: ./call ./@libt.so jagged_entry__74 | FileCheck %s --check-prefix=TEXT
+
 // RUN: jagged-compile %s --entry='1 */ "é"; $(x)' --name=g --target=cuda --chip=sm_90a -o libgpu.so
 // RUN: not ./call ./libgpu.so jagged_entry_g | FileCheck %s --check-prefix=DEVICE
 // DEVICE: @g was compiled for a GPU, but the device is the CPU

@@ -18,12 +18,6 @@
 // RUN: not jagged-run %s %{sum} --shapes --benchmark 2>&1 | FileCheck %s --check-prefix=MODES
 // MODES: error: expected only one of --emit, --shapes and --benchmark
 
-// A byte-order mark and CRLF change nothing.
-// RUN: printf '\357\273\277' > %t.mlir
-// RUN: sed 's/$/\r/' %s >> %t.mlir
-// RUN: jagged-run %t.mlir %{sum} --target=interp | FileCheck %s
-// CHECK: 3xf32 = [3, 0, 4]
-
 func.func @sum(%x: tensor<?xf32>, %offsets: tensor<?xi64>) -> tensor<?xf32> {
   %rows = jagged.partition %x by %offsets : tensor<?xf32>, tensor<?xi64>
   %y = jagged.reduce sum %x over %rows : tensor<?xf32> -> tensor<?xf32>

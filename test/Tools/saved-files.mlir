@@ -1,0 +1,23 @@
+// A byte-order mark, CRLF, and spaces and accents in paths change nothing.
+// RUN: rm -rf %t && mkdir -p '%t/é a' && cd %t
+// RUN: printf '\357\273\277' > 'é a/f é.mlir' && sed 's/$/\r/' %s >> 'é a/f é.mlir'
+
+// RUN: jagged-opt %s > clean.mlir
+// RUN: jagged-opt 'é a/f é.mlir' -o 'é a/out é.mlir' && diff clean.mlir 'é a/out é.mlir'
+// RUN: jagged-opt < 'é a/f é.mlir' | diff clean.mlir -
+
+// RUN: jagged-compile %s -o libf.so
+// RUN: env TMPDIR='é a' jagged-compile 'é a/f é.mlir' -o 'é a/libf.so' && diff libf.h 'é a/libf.h'
+
+// RUN: jagged-run 'é a/f é.mlir' --target=cpu --input='[1, 2]' --output='é a/y é.npy'
+// RUN: jagged-run 'é a/f é.mlir' --target=interp --input='é a/y é.npy' | FileCheck %s
+// CHECK: 2xf32 = [4, 8]
+
+// A failure leaves the output as it was, even if that is the input.
+// RUN: cp clean.mlir kept.mlir && not jagged-opt kept.mlir --jagged-vjp=func=absent -o kept.mlir
+// RUN: diff clean.mlir kept.mlir
+
+func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %y = arith.addf %x, %x : tensor<?xf32>
+  return %y : tensor<?xf32>
+}
