@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 ROW = "%row"
 SEED = "%seed"
 
-_ELEMENT_TYPES = {**ELEMENT_TYPES, None: "index", torch.uint8: "i8"}
+_ELEMENT_TYPES = ELEMENT_TYPES | {None: "index", torch.uint8: "i8"}
 
 
 def element_type(dtype: torch.dtype | None) -> str:
