@@ -3,6 +3,7 @@
 #include "Header.h"
 #include "Linker.h"
 #include "Outputs.h"
+#include "SharedOptions.h"
 #include "SourceFile.h"
 
 #include "JaggedDialect/Compiler/Compiler.h"
@@ -13,20 +14,13 @@
 
 using namespace mlir;
 using namespace mlir::jagged;
-namespace cl = llvm::cl;
 
 static cl::OptionEnumValue listLevel(CpuLevel level, StringRef description) {
   return clEnumValN(level, stringifyCpuLevel(level), description);
 }
 
 namespace {
-struct Options {
-  cl::OptionCategory category{"Options"};
-  cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"),
-                            cl::cat(category)};
-  cl::opt<std::string> entry{
-      "entry", cl::desc("The function (default: the only public one)"),
-      cl::value_desc("name"), cl::cat(category)};
+struct Options : SharedOptions {
   cl::opt<std::string> name{
       "name", cl::desc("Export jagged_entry_<name> (default: the function's)"),
       cl::value_desc("name"), cl::cat(category)};
@@ -48,9 +42,6 @@ struct Options {
   cl::opt<std::string> chip{
       "chip", cl::desc("The GPU to compile for (default: sm_80)"),
       cl::value_desc("sm_80|sm_90a"), cl::init("sm_80"), cl::cat(category)};
-  cl::opt<bool> allowTf32{
-      "allow-tf32", cl::desc("Let a GPU round factors of f32 products to tf32"),
-      cl::cat(category)};
   cl::opt<std::string> library{"o", cl::Required, cl::desc("The library"),
                                cl::value_desc("libf.so"), cl::cat(category)};
   cl::opt<std::string> header{

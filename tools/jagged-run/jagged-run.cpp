@@ -4,6 +4,7 @@
 #include "DeviceMemory.h"
 #include "Inputs.h"
 #include "Outputs.h"
+#include "SharedOptions.h"
 #include "SourceFile.h"
 
 #include "JaggedDialect/Compiler/Compiler.h"
@@ -17,19 +18,12 @@
 using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::run;
-namespace cl = llvm::cl;
 
 namespace {
 enum class Backend { Default, Interp, Cpu, Cuda, CudaSim };
 enum class Code { None, Ptx, Llvm };
 
-struct Options {
-  cl::OptionCategory category{"Options"};
-  cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"),
-                            cl::cat(category)};
-  cl::opt<std::string> entry{
-      "entry", cl::desc("The function (default: the only public one)"),
-      cl::value_desc("name"), cl::cat(category)};
+struct Options : SharedOptions {
   cl::opt<Backend> backend{
       "target", cl::desc("Where to run (default: the GPU if there is one)"),
       cl::values(
@@ -57,9 +51,6 @@ struct Options {
       cl::desc("The GPU to compile for (default: $JAGGED_CUDA_CHIP or sm_80, "
                "and sm_90a with --emit)"),
       cl::value_desc("sm_80|sm_90a"), cl::cat(category)};
-  cl::opt<bool> allowTf32{
-      "allow-tf32", cl::desc("Let a GPU round factors of f32 products to tf32"),
-      cl::cat(category)};
   cl::opt<bool> fuse{"fuse", cl::desc("Fuse kernels (default: true)"),
                      cl::init(true), cl::cat(category)};
   cl::opt<bool> optimize{
