@@ -56,7 +56,8 @@ OwningOpRef<ModuleOp> jagged::parseModule(llvm::MemoryBufferRef source,
                                           MLIRContext *context) {
   auto prepared = prepareSource(source);
   if (!prepared) {
-    emitError(UnknownLoc::get(context), toString(prepared.takeError()));
+    emitError(FileLineColLoc::get(context, source.getBufferIdentifier(), 0, 0),
+              toString(prepared.takeError()));
     return nullptr;
   }
   sources.AddNewSourceBuffer(std::move(*prepared), SMLoc());

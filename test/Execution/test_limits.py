@@ -114,6 +114,14 @@ class LimitsTest(ExecutionTest):
         with self.assertRaisesRegex(Refusal, "at most 4096 bytes of parameters for a GPU kernel"):
             call("jagged-run", "-", "--emit=llvm", "--target=cuda", stdin=concatenating(512))
 
+    def test_memory(self):
+        ir = """
+        func.func @f(%n: index, %x: f32) -> tensor<?xf32> {
+          %y = tensor.splat %x[%n] : tensor<?xf32>
+          return %y : tensor<?xf32>
+        }"""
+        self.check_error(ir, [2**58, 0], "out of memory|could not provide")
+
     def test_names(self):
         self.check(IDENTITY.replace("@f", f"@{'f' * 1024}"), [3], [3], entry="f" * 1024)
         for name, message in [("f" * 1025, "at most 1024 bytes"), (r'"a\00b"', "no NUL byte")]:

@@ -15,6 +15,8 @@
 
 // A failure leaves the output as it was, even if that is the input.
 // RUN: cp clean.mlir kept.mlir && not jagged-opt kept.mlir --jagged-vjp=func=absent -o kept.mlir
+// RUN: not sh -c 'ulimit -f 0 && jagged-opt kept.mlir -o kept.mlir' 2>&1 | FileCheck %s --check-prefix=FULL
+// FULL: error: 'kept.mlir': File too large
 // RUN: diff clean.mlir kept.mlir
 
 func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {

@@ -120,3 +120,10 @@ def test_a_path_is_no_program(tmp_path):
 def test_any_name_and_line_ending():
     text = "\ufeff" + ADD.replace("@main", '@"a b}"').replace("\n", "\r\n")
     assert jagged.compile(text, "a b}")(*np.ones((2, 1, 2), np.float32)).tolist() == [[2, 2]]
+
+
+def test_a_program_past_a_limit_is_refused_at_once():
+    with pytest.raises(jagged.CompileError, match="at most 64 axes in a tensor, but got 65"):
+        jagged.compile(ADD.replace("?x2", "?x" * 64 + "2"), "main")
+    with pytest.raises(jagged.CompileError, match="at most 256 nested brackets"):
+        jagged.compile("#deep = " + "[" * 100_000, "main")

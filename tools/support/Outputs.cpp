@@ -127,6 +127,8 @@ static Error commit(MutableArrayRef<Draft> drafts) {
 }
 
 Error writeOutputs(ArrayRef<std::string> paths, OutputWriter writeContents) {
+  // A write past `ulimit -f` then fails as on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   std::vector<Draft> drafts;
   for (auto [position, path] : llvm::enumerate(paths))
     if (!isStream(path))

@@ -156,7 +156,8 @@ typedef struct {
 
 typedef void (*jagged_task_body_t)(void *captures, int64_t first, int64_t last);
 
-// The threads for CPU kernels.
+// The threads for CPU kernels. Kernels keep their tiles on the stack, so these
+// and the calling thread should have 2 MiB of it.
 typedef struct {
   void *context;
   // Runs `body` on disjoint half-open ranges that cover the tasks below
