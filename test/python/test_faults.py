@@ -17,6 +17,7 @@ import pytest
 import torch
 from core_programs import ADD, PAD, SOFTMAX
 from jagged._program import Program
+from jagged.torch._binding import bind_to_tensors
 from torch.utils.data import DataLoader
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -65,7 +66,7 @@ def test_out_of_memory_for_a_result_or_the_workspace(simulate, monkeypatch):
 
 
 def test_out_of_memory_for_pytorchs_workspace():
-    scan = Program(SCAN).load("cpu", torch.Tensor)
+    scan = Program(SCAN).load("cpu", bind=bind_to_tensors)
     with pytest.raises(MemoryError, match=r"could not provide \d{19} bytes"):
         scan(2**58)
     assert scan(5)[0] == 3
@@ -127,7 +128,7 @@ def test_fork_while_other_threads_compile_and_run():
         assert (jagged.compile(text, "main")(x, x) == 2).all()
 
     def load():
-        Program(f"{ADD}// load {next(numbers)}").load("cpu", torch.Tensor)
+        Program(f"{ADD}// load {next(numbers)}").load("cpu", bind=bind_to_tensors)
 
     def parse():
         jagged.compile(f"{ADD}// parse {next(numbers)}", "main")
