@@ -15,6 +15,11 @@ class AssemblyTest(unittest.TestCase):
             options = ("--entry=causal", "--emit=ptx", f"--chip={chip}")
             self.assertIn(instruction, call("jagged-run", "-", *options, stdin=CAUSAL))
 
+    def test_pooling_splits_long_rows(self):
+        self.assertRegex(
+            call("jagged-run", "-", "--entry=pool", "--emit=ptx", stdin=POOL), r"\.entry \w+_merge"
+        )
+
     def test_attention_does_not_spill(self):
         assemble(vjp(CAUSAL, "causal"), "causal_vjp")
 

@@ -1,18 +1,42 @@
 """Attention written as plain per-row code, against a loop over the rows in f64."""
 
 import math
-import re
-from typing import NamedTuple
 
 import jagged.torch as jt
 import pytest
 import torch
 import torch.nn.functional as F
+from attention_cases import (
+    CAUSAL,
+    LONG,
+    TIMES,
+    VARIANTS,
+    PerRow,
+    Rows,
+    Shared,
+    assert_close,
+    attend,
+    by_hand,
+    check,
+    compiled,
+    gated_pool,
+    heads,
+    leaves_of,
+    list_kernels,
+    loop,
+    make_arguments,
+    masked,
+    pool,
+    positions,
+    rebuild,
+    result_and_gradients,
+    schedules,
+)
 from jagged import _devices
+from jagged._program import Program
+from jagged.torch import _dispatch
 from jagged.torch._plan import find_plan
-
-LENGTHS = (70, 0, 1, 131, 17)
-TOLERANCES = {torch.float64: 1e-11, torch.float32: 2e-5, torch.bfloat16: 3e-2, torch.float16: 4e-3}
+from step_cost import get_peak_bytes
 
 
 @pytest.fixture
@@ -26,245 +50,6 @@ def target(request, set_compiler_option):
     _devices._open.cache_clear()
 
 
-class Rows(NamedTuple):
-    """An argument with a row of these sizes for each length."""
-
-    sizes: tuple
-    lengths: tuple = LENGTHS
-
-
-class PerRow(NamedTuple):
-    sizes: tuple
-
-
-class Shared(NamedTuple):
-    sizes: tuple
-
-
-class Integers(NamedTuple):
-    """One for each row, or one for each value."""
-
-    values: list
-    lengths: tuple | None = None
-
-
-def make_arguments(specs, dtype):
-    """Random arguments, with NaN in the slack before and after the rows."""
-    generator = torch.Generator().manual_seed(0)
-    count = len(next(spec.lengths for spec in specs if isinstance(spec, Rows)))
-    partitions = {}
-
-    def random(*sizes):
-        return torch.randn(sizes, generator=generator).to(dtype)
-
-    def with_rows(values, lengths, slack):
-        offsets = partitions.setdefault(lengths, torch.tensor((2, *lengths)).cumsum(0))
-        padding = values.new_full((2, *values.shape[1:]), slack)
-        return jt.Jagged(torch.cat([padding, values, padding]), offsets)
-
-    def make(spec):
-        if isinstance(spec, Rows):
-            return with_rows(random(sum(spec.lengths), *spec.sizes), spec.lengths, math.nan)
-        if isinstance(spec, Integers):
-            values = torch.tensor(spec.values)
-            return with_rows(values, spec.lengths, 0) if spec.lengths else values
-        return random(count, *spec.sizes) if isinstance(spec, PerRow) else random(*spec.sizes)
-
-    return [make(spec) for spec in specs], tuple(None if type(s) is Shared else 0 for s in specs)
-
-
-def values_of(x):
-    return x.values() if isinstance(x, jt.Jagged) else x
-
-
-def rebuild(arguments, leaves):
-    """The arguments, with `leaves` in place of those that are floats."""
-    leaves = iter(leaves)
-
-    def replace(x):
-        if not values_of(x).is_floating_point():
-            return x
-        return x.with_values(next(leaves)) if isinstance(x, jt.Jagged) else next(leaves)
-
-    return [replace(x) for x in arguments]
-
-
-def loop(body, in_dims):
-    def run(*arguments):
-        def row(x, in_dim, b):
-            if isinstance(x, jt.Jagged):
-                return x.values()[x.offsets()[b] : x.offsets()[b + 1]]
-            return x if in_dim is None else x[b]
-
-        count = len(arguments[0])
-        rows = [body(*map(row, arguments, in_dims, [b] * len(in_dims))) for b in range(count)]
-        return torch.cat([y.flatten() for y in rows])
-
-    return run
-
-
-def compiled(body, in_dims):
-    def run(*arguments):
-        y = jt.map_rows(body, in_dims=in_dims)(*arguments)
-        if isinstance(y, jt.Jagged):
-            y = y.values()[y.offsets()[0] : y.offsets()[-1]]
-        return y.flatten()
-
-    return run
-
-
-def leaves_of(arguments):
-    return [x for x in map(values_of, arguments) if x.is_floating_point()]
-
-
-def result_and_gradients(function, arguments, dtype):
-    leaves = [x.detach().to(dtype).requires_grad_() for x in leaves_of(arguments)]
-    y = function(*rebuild(arguments, leaves))
-    cotangent = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).bfloat16()
-    return [y.detach(), *torch.autograd.grad(y, leaves, cotangent.to(dtype))]
-
-
-def assert_close(actual, expected, dtype):
-    for got, want in zip(actual, expected, strict=True):
-        scale = max(want.abs().max().item(), 1e-3)
-        torch.testing.assert_close(got.double(), want, rtol=0, atol=TOLERANCES[dtype] * scale)
-
-
-def schedules(body, arguments, in_dims):
-    """The kernels of the forward pass and of the whole vjp, none of which loops over pairs."""
-    program = find_plan(body, tuple(arguments), {}, in_dims, False)[0].program
-    wrt = tuple(i for i, x in enumerate(program.arguments) if x.is_float and x.shape is not None)
-    texts = [program.explain(), program.vjp(wrt).explain()]
-    assert "scatters in a fixed order into copies" not in texts[1]
-    return [re.findall(r"kernel \d+: (\w+)", text) for text in texts]
-
-
-# Bodies
-
-
-def positions(q, k):
-    return torch.arange(q.shape[0])[:, None], torch.arange(k.shape[0])[None, :]
-
-
-def attend(q, k, v, modify):
-    scores = torch.einsum("ihd,jhd->hij", q, k) * q.shape[-1] ** -0.5
-    return torch.einsum("hij,jhd->ihd", modify(scores, *positions(q, k)).softmax(-1), v)
-
-
-def masked(visible):
-    def body(q, k, v, *extra):
-        return attend(q, k, v, lambda s, i, j: s.masked_fill(~visible(i, j, *extra), -math.inf))
-
-    return body
-
-
-def sdpa(**options):
-    def body(q, k, v):
-        heads = (x.transpose(0, 1) for x in (q, k, v))
-        return F.scaled_dot_product_attention(*heads, **options).transpose(0, 1)
-
-    return body
-
-
-def hstu(q, k, v):
-    scores = F.silu(torch.einsum("ihd,jhd->hij", q, k) * 0.25).tril() / 200
-    return torch.einsum("hij,jhd->ihd", scores, v)
-
-
-def target_aware(q, k, v, targets):
-    i, j = positions(q, k)
-    visible = (i == j) | ((j < i) & (j < q.shape[0] - targets))
-    return (F.silu(q @ k.T / 8) * visible) @ v
-
-
-def biased(qkv, times, by_distance, by_wait):
-    q, k, v = qkv.unbind(1)
-    i, j = positions(q, k)
-    waits = (times[:, None] - times[None, :]).abs().clamp(max=11)
-    scores = torch.einsum("ihd,jhd->hij", q, k) / 8 + by_distance[(i - j).abs()] + by_wait[waits]
-    return torch.einsum("hij,jhd->ihd", F.silu(scores).tril(), v)
-
-
-def biased_by_head(q, k, v, table):
-    return attend(q, k, v, lambda s, i, j: s + table[(i - j).clamp(-8, 8) + 8].permute(2, 0, 1))
-
-
-def biased_by_value(q, k, v, bias, slope):
-    return attend(q, k, v, lambda s, i, j: s * slope[:, None, None] + bias.T[:, None])
-
-
-def soft_capped(q, k, v):
-    return attend(q, k, v, lambda s, i, j: (2 * (s / 2).tanh()).masked_fill(j > i, -math.inf))
-
-
-def grouped(q, k, v):
-    weights = (torch.einsum("ihgd,jhd->hgij", q, k) / 6).softmax(-1)
-    return torch.einsum("hgij,jhd->ihgd", weights, v)
-
-
-def column_slices(x):
-    q, k, v = x.split(32, -1)
-    return (q @ k.T / 6).softmax(-1) @ v
-
-
-def cached(q, k, v, old_k, old_v):
-    keys, values = torch.cat([old_k, k]), torch.cat([old_v, v])
-    return masked(lambda i, j: j <= i + old_k.shape[0])(q, keys, values)
-
-
-def pool(history, query):
-    return (history @ query / 4).softmax(0).T @ history
-
-
-def transposed(q, k, v):
-    return (v.T @ (k @ q.T / 6).softmax(0)).T
-
-
-def by_hand(q, k, v):
-    scores = q @ k.T / 6
-    powers = (scores - scores.amax(-1, keepdim=True)).exp()
-    return powers @ v / powers.sum(-1, keepdim=True)
-
-
-def heads(size, count=2, lengths=LENGTHS):
-    return [Rows((count, size), lengths)] * 3
-
-
-CAUSAL = sdpa(is_causal=True)
-LONG, FEW = (3, 4500, 0, 40), (2, 3, 5, 0)
-TIMES = Integers([t * t // 900 for t in range(sum(LENGTHS))], LENGTHS)
-# The body, its arguments, and the number of attention kernels in its vjp.
-VARIANTS = {
-    "causal": (CAUSAL, heads(32), 3),
-    "hstu": (hstu, heads(32), 3),
-    "pooling": (pool, [Rows((32,), LONG), PerRow((32, 20))], 2),
-    "tables": (biased, [Rows((3, 2, 32)), TIMES, Shared((140,)), Shared((12,))], 3),
-    "cached": (cached, heads(32, 1, FEW) + heads(32, 1, LONG)[:2], 3),
-    "window": (masked(lambda i, j: (j <= i) & (i - j < 9)), heads(64), 3),
-    "prefix": (
-        masked(lambda i, j, prefix: (j <= i) | (j < prefix)),
-        [*heads(32), Integers([5, 0, 1, 100, 0])],
-        3,
-    ),
-    "targets": (target_aware, [*[Rows((32,))] * 3, Integers([2, 0, 1, 70, 17])], 3),
-    "table_by_head": (biased_by_head, [*heads(32), Shared((17, 2))], 3),
-    "value_bias": (biased_by_value, [*heads(32), Rows((2,)), PerRow((2,))], 3),
-    "soft_cap": (soft_capped, heads(32), 3),
-    "grouped": (grouped, [Rows((2, 3, 32)), *heads(32)[:2]], 3),
-    "repeated": (sdpa(is_causal=True, enable_gqa=True), [Rows((4, 32)), *heads(32)[:2]], 3),
-    "cross": (
-        masked(lambda i, j: j >= 0),
-        [Rows((2, 32)), *[Rows((2, size), (9, 3, 200, 0, 66)) for size in (32, 48)]],
-        3,
-    ),
-    "column_slices": (column_slices, [Rows((96,))], 3),
-    "transposed": (transposed, [Rows((32,))] * 3, 3),
-    "shared_queries": (pool, [Rows((64,)), Shared((64, 8))], 2),
-    "many_queries": (pool, [Rows((32,)), PerRow((32, 80))], 3),
-    "odd_head": (CAUSAL, heads(22), 3),
-    "head_128": (CAUSAL, heads(128, 1), 3),
-    "head_256": (CAUSAL, heads(256, 1), 3),
-}
 SETTINGS = [
     ("cpu", torch.float32),
     ("sm_80", torch.float32),
@@ -273,6 +58,8 @@ SETTINGS = [
 ]
 ALWAYS = {
     *[(name, *SETTINGS[0]) for name in list(VARIANTS)[:12]],
+    ("regrouped", *SETTINGS[0]),
+    ("gated_pooling", *SETTINGS[0]),
     ("causal", *SETTINGS[2]),
     ("tables", *SETTINGS[1]),
     ("pooling", *SETTINGS[3]),
@@ -303,16 +90,10 @@ CASES = [(name, *setting) for name in VARIANTS for setting in SETTINGS] + [
 )
 def test_variant(name, target, dtype):
     body, specs, num_kernels = VARIANTS[name]
-    arguments, in_dims = make_arguments(specs, dtype)
-    if target == "cpu":
-        forward, both = schedules(body, arguments, in_dims)
-        assert (forward.count("attention"), both.count("attention")) == (1, num_kernels)
-        assert not {"ragged_m", "ragged_k"} & {*forward, *both}
-    assert_close(
-        result_and_gradients(compiled(body, in_dims), arguments, dtype),
-        result_and_gradients(loop(body, in_dims), arguments, torch.float64),
-        dtype,
-    )
+    forward, both = schedules(body, *make_arguments(specs, dtype), target)
+    assert (forward.count("attention"), both.count("attention")) == (1, num_kernels)
+    assert not {"ragged_m", "ragged_k"} & {*forward, *both}
+    check(body, specs, dtype)
 
 
 def on_both(test):
@@ -320,20 +101,82 @@ def on_both(test):
     return pytest.mark.parametrize("target", targets, indirect=True)(test)
 
 
-def gated_pool(history, query):
-    return (query @ history.T / 4).sigmoid() @ history
+def aged_pool(history, query, ages, table):
+    return (history @ query / 4 + table[ages]).softmax(0).T @ history
+
+
+def several_tables(q, k, v, shared, own):
+    def add_biases(scores, i, j):
+        biases = shared[(i - j).abs() * 9] * shared[i + j] + own[(i - j) % 5]
+        return (scores + biases).masked_fill(j > i, -math.inf)
+
+    return attend(q, k, v, add_biases)
+
+
+def long_table(q, k, v, table):
+    return attend(q, k, v, lambda s, i, j: s + table[(i - j).abs() * 9].permute(2, 0, 1))
+
+
+# More tiles than there are copies of a table of 1,200 entries.
+MANY = (131, *[3, 0, 9] * 14)
+CHAINS = {
+    "by_hand": (by_hand, [Rows((32,), (70, 1, 131))] * 3),
+    "table_in_pooling": (aged_pool, [Rows((32,)), PerRow((32, 16)), TIMES, Shared((64, 16))]),
+    "one_query": (lambda x, q: (x @ q / 4).softmax(0) @ x, [Rows((32,), LONG), PerRow((32,))]),
+    "several_tables": (several_tables, [*heads(8), Shared((1200,)), PerRow((5,))]),
+    "shared_copies": (long_table, [*heads(8, 2, MANY), Shared((1200, 2))]),
+}
+
+
+@on_both
+@pytest.mark.parametrize("name", CHAINS)
+def test_chains_of_several_kernels(target, name):
+    check(*CHAINS[name])
+
+
+def test_a_table_has_a_gradient_of_zeros_without_rows():
+    table = torch.ones(1200, 2, requires_grad=True)
+    x = jt.Jagged(torch.ones(0, 2, 8, requires_grad=True), torch.tensor([0]))
+    jt.map_rows(long_table, (0, 0, 0, None))(x, x, x, table).values().sum().backward()
+    assert torch.equal(table.grad, torch.zeros(1200, 2))
+
+
+NAMED_OPS = """
+!X = tensor<?x32xf32>
+!Q = tensor<?x32x20xf32>
+!S = tensor<?x20xf32>
+!Y = tensor<?x20x32xf32>
+func.func @main(%x: !X, %offsets: tensor<?xi64>, %q: !Q) -> !Y {
+  %rows = jagged.partition %x by %offsets : !X, tensor<?xi64>
+  %scores = jagged.dense_bmm %x, %q over %rows : !X, !Q -> !S
+  %weights = WEIGH
+  %y = jagged.jagged_bmm %weights, %x over %rows : !S, !X -> !Y
+  return %y : !Y
+}
+"""
 
 
 @on_both
 @pytest.mark.parametrize(
-    ("body", "specs"),
-    [(by_hand, [Rows((32,), (70, 1, 131))] * 3), (gated_pool, [Rows((32,)), PerRow((16, 32))])],
+    ("op", "weigh"),
+    [
+        ("jagged.softmax %scores over %rows : !S -> !S", lambda s: s.softmax(0)),
+        ("math.tanh %scores : !S", torch.tanh),
+    ],
+    ids=["softmax", "tanh"],
 )
-def test_chains_of_several_kernels(target, body, specs):
-    arguments, in_dims = make_arguments(specs, torch.float32)
+def test_named_ops(target, op, weigh):
+    program = Program(NAMED_OPS.replace("WEIGH", op))
+    assert [kernels.count("attention") for kernels in list_kernels(program, target)] == [1, 2]
+    arguments, in_dims = make_arguments([Rows((32,)), PerRow((32, 20))], torch.float32)
+
+    def run(x, q):
+        return _dispatch.run(program, x.values(), x.offsets(), q / 4)[0].flatten()
+
+    reference = loop(lambda x, q: weigh(x @ q / 4).T @ x, in_dims)
     assert_close(
-        result_and_gradients(compiled(body, in_dims), arguments, torch.float32),
-        result_and_gradients(loop(body, in_dims), arguments, torch.float64),
+        result_and_gradients(run, arguments, torch.float32),
+        result_and_gradients(reference, arguments, torch.float64),
         torch.float32,
     )
 
@@ -381,7 +224,7 @@ def test_empty_tiles_are_not_visited(target):
 
 def test_bits_do_not_depend_on_the_threads():
     threads = torch.get_num_threads()
-    for name in ("tables", "pooling"):
+    for name in ("tables", "pooling", "cached"):
         body, specs, _ = VARIANTS[name]
         arguments, in_dims = make_arguments(specs, torch.float32)
         runs = []
@@ -394,6 +237,101 @@ def test_bits_do_not_depend_on_the_threads():
         assert all(map(torch.equal, *runs))
 
 
+@pytest.mark.parametrize("name", ["column_slices", "cached"])
+def test_slices_and_concats_are_read_in_place(name):
+    body, specs, _ = VARIANTS[name]
+    forward, _ = schedules(body, *make_arguments(specs, torch.float32))
+    # A copy would be one more of the kernels that validate each partition's offsets.
+    assert forward.count("token_parallel") == len({spec.lengths for spec in specs})
+
+
+def windowed(q, k, v, table):
+    def add_bias(scores, i, j):
+        return (scores + table[(i - j).abs()]).masked_fill((i - j).abs() > 2, -math.inf)
+
+    return attend(q, k, v, add_bias)
+
+
+def test_memory_is_linear_in_the_values():
+    def measure(length, rows, table_size):
+        total = length * rows
+
+        def step():
+            offsets = torch.arange(rows + 1) * length
+            qkv = [jt.Jagged(torch.ones(total, 1, 32).requires_grad_(), offsets) for _ in range(3)]
+            table = torch.ones(table_size, requires_grad=True)
+            y = jt.map_rows(windowed, (0, 0, 0, None))(*qkv, table).values()
+            y.backward(torch.ones_like(y))
+
+        return get_peak_bytes(step, torch.device("cpu")) / total
+
+    base = measure(2048, 1, 2048)
+    # Copies of the table for each tile or each row would take 1.6 and 20 times as much.
+    for case in [(20480, 1, 20480), (40960, 1, 40960), (4, 5120, 20480)]:
+        assert measure(*case) < 1.3 * base
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """Has calls of programs noted and not run."""
+    called = []
+
+    def note(program, arguments):
+        called.append(program)
+        return _dispatch.fake_results(program, arguments)
+
+    monkeypatch.setattr(_dispatch, "_execute", note)
+    return called
+
+
+def make_sized_calls(size):
+    offsets = torch.tensor([0, 3, 9])
+    x, wide = torch.ones(9, size // 8, size), torch.ones(9, size)
+    queries = torch.ones(2, size, 4)
+    rows, history = jt.Jagged(x, offsets), jt.Jagged(wide, offsets)
+    return {
+        "causal": (jt.map_rows(CAUSAL), rows, rows, rows),
+        "pooling": (jt.map_rows(pool), history, queries),
+        "gated": (jt.map_rows(gated_pool), history, queries.mT.contiguous()),
+        "sll": (jt.ops.sll_jagged_flash_attention_basic, wide, wide, wide, offsets, 6),
+    }
+
+
+@pytest.mark.parametrize("name", make_sized_calls(16))
+@pytest.mark.parametrize("compiles", [False, pytest.param(True, marks=pytest.mark.release)])
+def test_new_head_sizes_stay_tiled(name, compiles, programs):
+    def call(function, *arguments):
+        return function(*arguments)
+
+    if compiles:
+        torch.compiler.reset()
+        call = torch.compile(call, backend="aot_eager", fullgraph=True, dynamic=True)
+    for size in (16, 24, 32):
+        programs.clear()
+        call(*make_sized_calls(size)[name])
+        assert ": attention" in programs[-1].explain()
+
+
+def test_vmap_stays_tiled():
+    arguments, in_dims = make_arguments(heads(32), torch.float32)
+    program = find_plan(CAUSAL, tuple(arguments), {}, in_dims, False)[0].program
+    axes = tuple(0 if x.is_float and x.shape else None for x in program.arguments)
+    assert [kernels.count("attention") for kernels in list_kernels(program.vmap(axes)[0])] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("body", "size", "reason"),
+    [
+        (CAUSAL, 264, "the head size 264 is over 256"),
+        (lambda q, k, v: (q[:, 0] @ k[:, 0].T)[:, 1:].relu() @ v[1:, 0], 8, "slices, pads"),
+    ],
+    ids=["wide", "sliced"],
+)
+def test_explain_says_why_a_chain_is_not_tiled(body, size, reason):
+    arguments, _ = make_arguments(heads(size), torch.float32)
+    assert reason in jt.map_rows(body).explain(*arguments)
+
+
 def test_an_expert_mlp_stays_two_products():
     def mlp(x, w1, w2):
         return F.gelu(x @ w1) @ w2
@@ -404,8 +342,9 @@ def test_an_expert_mlp_stays_two_products():
     assert "attention" not in both
 
 
+@on_both
 @pytest.mark.parametrize("transform", ["jvp", "vmap", "second"])
-def test_transforms(transform):
+def test_transforms(target, transform):
     body = masked(lambda i, j: j <= i)
     arguments, in_dims = make_arguments(heads(16, 2, (19, 0, 5)), torch.float64)
     leaves = tuple(x.nan_to_num() for x in leaves_of(arguments))

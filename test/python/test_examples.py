@@ -2,7 +2,12 @@
 
 import argparse
 import dataclasses
+import os
+import subprocess
+import sys
+from pathlib import Path
 
+import jagged
 import movielens
 import numpy as np
 import pytest
@@ -91,3 +96,25 @@ def check_distributed_gradients(rank, store):
 def test_two_processes_give_the_gradients_of_one(tmp_path, monkeypatch: pytest.MonkeyPatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(check_distributed_gradients, [tmp_path / "store"], nprocs=2)
+
+
+@pytest.mark.release
+def test_torchrun_trains_hstu_on_movielens(tmp_path):
+    checkpoint = tmp_path / "hstu.pt"
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    loopback = ["--standalone", "--local-addr=127.0.0.1"]
+    output = subprocess.check_output(
+        [*torchrun, *loopback, "-m", "hstu.train", "--epochs=1", f"--checkpoint={checkpoint}"],
+        cwd=Path(movielens.__file__).parent,
+        env=os.environ
+        | {
+            "PYTHONPATH": str(Path(jagged.__file__).parents[1]),
+            "CUDA_VISIBLE_DEVICES": "",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "JAGGED_OPTIMIZE": "1",
+        },
+        text=True,
+    )
+    # Chance gives 0.006.
+    assert float(output.split("HR@10 ")[1].split(",")[0]) > 0.03
+    assert torch.load(checkpoint)["epochs"] == 1

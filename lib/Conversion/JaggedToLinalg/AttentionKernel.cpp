@@ -18,7 +18,8 @@ public:
   void emitSums();
   void emitStore(const Access &root, const Storage &storage);
   /// Adds up the scatter into `copies` of its table, one for each row and each
-  /// point of the batch loops that the table lacks, whose number it returns.
+  /// point of the batch loops that the table lacks, whose number it returns. If
+  /// it is summed over the rows, they count as one.
   Size emitScatter(const Member &member, Value &copies);
 
   KernelBuilder kernel;
@@ -326,10 +327,15 @@ Size AttentionKernel::emitScatter(const Member &member, Value &copies) {
     strides[loop] = count * size;
     count = count * sizes[loop];
   }
-  copies = entry.allocate({kernel.getDomain().rows * count, size},
-                          getElementTypeOrSelf(total.buffer));
-  Value offset = kernel.inPrologue(
-      [&] { return b.mul(kernel.row, kernel.evaluate(count * size)); });
+  Size rows = kernel.getDomain().rows;
+  OpFoldResult offset = b.getIndexAttr(0);
+  if (isSummedOverRows(op))
+    count = count * Size::min(std::exchange(rows, 1), 1);
+  else
+    offset = kernel.inPrologue(
+        [&] { return b.mul(kernel.row, kernel.evaluate(count * size)); });
+  copies =
+      entry.allocate({rows * count, size}, getElementTypeOrSelf(total.buffer));
   emitStage(kernel, sizes, {},
             kernel.createView(copies, offset, sizes, strides),
             [&](ValueRange point, Value) { return read(total, point); });

@@ -1,6 +1,8 @@
-// When the attention kernels of a body run, and where they write.
+// When the attention kernels of a body run, where they write, and why a chain
+// has none.
 
 #include "AttentionPlan.h"
+#include "JaggedDialect/Conversion/KernelReasons.h"
 #include "Kernels.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -78,4 +80,56 @@ void EntryLowering::lowerAttention(Value root) {
       .getZeroSlackMutable()
       .append(withSlack);
   stored.insert_range(storages);
+}
+
+void jagged::explainUntiled(rt::KernelOp kernel, const Reduction &product,
+                            const Size &columns, SizeLabels &labels) {
+  const Size &keys = product.loopSizes[product.tokenLoop];
+  if (!labels.isRagged(keys))
+    return;
+  auto isOverPairs = [&](const Reduction &sum) {
+    return llvm::count_if(sum.loopSizes, [&](const Size &size) {
+             return labels.isRagged(size);
+           }) > 1;
+  };
+  bool hasRaggedQueries = isOverPairs(product);
+  bool hasSoftmax = false;
+  Shape headSizes;
+  SetVector<Value> reached;
+  auto reach = [&](Value read) {
+    if (isa<TensorType>(read.getType()) && getDefiningMap(read) &&
+        read.getDefiningOp() && labels.anyRagged(labels.getShape(read)))
+      reached.insert(read);
+  };
+  forEachRead(product.op, reach);
+  for (size_t next = 0; next != reached.size();) {
+    Value tensor = reached[next++];
+    hasSoftmax |= ShiftedExp::match(Access::of(tensor, labels),
+                                    /*isResult=*/false, labels)
+                      .has_value();
+    std::optional<Reduction> sum = Reduction::match(tensor, labels);
+    if (!sum)
+      forEachRead(tensor.getDefiningOp(), reach);
+    else if (const Size &depth = sum->loopSizes[sum->tokenLoop];
+             !labels.isRagged(depth) &&
+             (hasRaggedQueries ? isOverPairs(*sum) : sum->isMatrixProduct()))
+      headSizes.push_back(depth);
+  }
+  if (headSizes.empty() || !(hasRaggedQueries || hasSoftmax))
+    return;
+
+  constexpr StringLiteral kStart = "is not tiled as attention, because ";
+  if (hasRaggedQueries)
+    headSizes.push_back(columns);
+  for (const Size &size : headSizes) {
+    std::optional<int64_t> known = size.getConstant();
+    if (!known)
+      return addReason(kernel, kStart + "a head size is dynamic");
+    if (*known > kMaxHeadSize)
+      return addReason(kernel, kStart + "the head size " + Twine(*known) +
+                                   " is over " + Twine(kMaxHeadSize));
+  }
+  if (hasRaggedQueries)
+    addReason(kernel, kStart + "the code between its products slices, pads, "
+                               "reshapes or sums the scores");
 }

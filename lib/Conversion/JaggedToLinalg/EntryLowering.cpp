@@ -14,6 +14,11 @@
 using namespace mlir;
 using namespace mlir::jagged;
 
+bool jagged::isSummedOverRows(Value tensor) {
+  auto scatter = tensor.getDefiningOp<ScatterAddOp>();
+  return scatter && scatter->hasAttr(kSummedAttr);
+}
+
 Type jagged::getStoredType(Type element) {
   if (element.isIndex())
     return IntegerType::get(element.getContext(), 64);
@@ -155,7 +160,7 @@ bool EntryLowering::shouldStore(Value tensor) const {
 Storage EntryLowering::layOut(Value tensor) {
   Storage storage{{}, labels.getShape(tensor)};
   MapRowsOp map = getDefiningMap(tensor);
-  if (!map)
+  if (!map || isSummedOverRows(tensor))
     return storage;
   storage.isPerRow = true;
   for (auto [axis, size] : llvm::enumerate(storage.shape))
@@ -168,10 +173,11 @@ Storage EntryLowering::layOut(Value tensor) {
 
 Shape EntryLowering::getBufferShape(Value tensor, const Storage &layout) const {
   Shape whole = layout.getDenseSizes();
-  if (MapRowsOp map = getDefiningMap(tensor))
-    whole.insert(whole.begin(), layout.raggedAxes.empty()
-                                    ? getDomain(map.getRows()).rows
-                                    : layout.domain.tokens);
+  if (layout.isPerRow)
+    whole.insert(whole.begin(),
+                 layout.raggedAxes.empty()
+                     ? getDomain(getDefiningMap(tensor).getRows()).rows
+                     : layout.domain.tokens);
   return whole;
 }
 
@@ -317,7 +323,7 @@ void EntryLowering::lowerMap(MapRowsOp map) {
   Values redirected;
   for (auto [value, result, yielded] : llvm::zip_equal(
            map.getResults(), map.getRowResults(), map.getYieldedValues())) {
-    if (getReads(value).empty())
+    if (getReads(value).empty() || result.kind == RowKind::Summed)
       continue;
     Storage whole{allocateFor(value), labels.getShape(value)}, part = whole;
     part.isPerRow = true;
@@ -344,6 +350,10 @@ void EntryLowering::lowerMap(MapRowsOp map) {
     if (hasSlack)
       kernel.getZeroSlackMutable().append(part.buffer);
   }
+  for (auto [value, yielded] :
+       llvm::zip_equal(map.getResults(), map.getYieldedValues()))
+    if (!getReads(value).empty() && !isStored(value))
+      stored.insert({value, materialize(yielded)});
 }
 
 void EntryLowering::lowerPartition(PartitionOp op) {

@@ -22,6 +22,11 @@ namespace mlir::jagged {
 /// Marks a tensor that the conversion made and that is too costly to recompute.
 inline constexpr StringLiteral kStoredAttr = "jagged.stored";
 
+/// Marks a scatter into zeros that a body yields as a `summed` result, and that
+/// nothing else reads. Only its sum over the rows is stored.
+inline constexpr StringLiteral kSummedAttr = "jagged.summed";
+bool isSummedOverRows(Value tensor);
+
 /// The type that holds an `element` in a buffer.
 Type getStoredType(Type element);
 MemRefType getBufferType(ShapedType tensor);

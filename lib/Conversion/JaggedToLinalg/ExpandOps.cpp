@@ -225,9 +225,12 @@ static Value expand(DenseBuilder &b, ScatterAddOp op, bool isForCpu) {
   Value indices = op.getIndices();
   if (!op.getDrop())
     indices = checkIndices(b, indices, count);
-  if (SizeLabels labels; scattersIntoCopies(op, labels))
-    return ScatterAddOp::create(b, op.getType(), op.getUpdates(), op.getDest(),
-                                indices, /*drop=*/true);
+  if (SizeLabels labels; scattersIntoCopies(op, labels)) {
+    auto checked = cast<ScatterAddOp>(b.clone(*op));
+    checked.getIndicesMutable().assign(indices);
+    checked.setDrop(true);
+    return checked;
+  }
   if (isForCpu && !getDefiningMap(op) && hasNarrowEntries(op))
     return scatterInOrder(b, op, indices);
   indices = b.mergeLeadingAxes(indices, indexRank);

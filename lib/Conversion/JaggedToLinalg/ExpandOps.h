@@ -13,7 +13,8 @@ namespace mlir::jagged {
 /// whose elements can be computed one at a time.
 void expandOps(func::FuncOp entry, bool isForCpu);
 
-/// Replaces `map`, if it has `summed` results, by one that has none.
+/// Replaces `map`, if it has `summed` results, by one that has none but those
+/// with `kSummedAttr`.
 void expandSummedResults(MapRowsOp map);
 
 /// A copy of `indices` that fails if one of them is outside `[0, count)`.

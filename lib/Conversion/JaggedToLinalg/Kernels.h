@@ -9,6 +9,8 @@
 
 namespace mlir::jagged {
 
+struct Reduction;
+
 /// Writes `tensor`, as seen from the body of `map` or (if that is null) from
 /// the function, to `storage`.
 rt::KernelOp emitStoreKernel(EntryLowering &entry, MapRowsOp map, Value tensor,
@@ -30,7 +32,8 @@ bool scattersIntoCopies(ScatterAddOp op, SizeLabels &labels);
 void emitScatterKernels(EntryLowering &entry, ScatterAddOp op,
                         const Storage &result);
 
-/// Adds up `groups` copies of the table for each row, and the op's `dest`.
+/// Adds up `groups` copies of the table and the op's `dest`, for each row if
+/// `result` is stored so.
 void emitSumOfCopies(EntryLowering &entry, ScatterAddOp op, Value copies,
                      const Size &groups, const Storage &result);
 
@@ -38,6 +41,11 @@ void emitSumOfCopies(EntryLowering &entry, ScatterAddOp op, Value copies,
 rt::KernelOp emitAttentionKernel(EntryLowering &entry,
                                  const AttentionGroup &group,
                                  const DenseMap<Value, Storage> &storages);
+
+/// Tells `kernel` why `product`, which it computes, is not tiled, if that looks
+/// like the second product of attention.
+void explainUntiled(rt::KernelOp kernel, const Reduction &product,
+                    const Size &columns, SizeLabels &labels);
 
 /// Returns buffers that hold the sorted keys and their order as `layout` says.
 std::pair<Value, Value> emitSortKernels(EntryLowering &entry, SortOp op,

@@ -129,8 +129,7 @@ Domain jagged::emitMeasureKernels(EntryLowering &entry, MapRowsOp map,
   {
     KernelBuilder kernel(entry, map.getLoc(), rt::Schedule::General, {rows, 1},
                          map);
-    addReason(kernel.op, "measures a stored value whose rows no partition "
-                         "bounds, so the host has to wait for its size");
+    addReason(kernel.op, "measures rows whose lengths no partition bounds");
     kernel.store(kernel.b.index(kernel.evaluate(size)), lengths, kernel.row);
   }
   {

@@ -122,14 +122,15 @@ void jagged::emitScatterKernels(EntryLowering &entry, ScatterAddOp op,
     GroupScatter{kernel, op, sizes, dealtAxis, kernel.evaluate(groups), copy}
         .emitLoops({}, {});
   }
-  emitSumOfCopies(entry, op, copies, groups, result);
+  emitSumOfCopies(entry, op, copies, result.isPerRow ? groups : rows * groups,
+                  result);
 }
 
 void jagged::emitSumOfCopies(EntryLowering &entry, ScatterAddOp op,
                              Value copies, const Size &groups,
                              const Storage &result) {
-  MapRowsOp map = getDefiningMap(op);
-  Size rows = entry.getDomain(map.getRows()).rows;
+  MapRowsOp map = result.isPerRow ? getDefiningMap(op) : nullptr;
+  Size rows = map ? entry.getDomain(map.getRows()).rows : 1;
   Size table = getProduct(result.shape);
   Type element = op.getType().getElementType();
   Type wide = getAccumulatorType(element);
@@ -137,10 +138,12 @@ void jagged::emitSumOfCopies(EntryLowering &entry, ScatterAddOp op,
                        {rows * table, groups}, map, result.shape);
   addReason(kernel.op, "sums the copies of a scatter's result");
   CodeBuilder &b = kernel.b;
-  Value first = b.mul(kernel.row, kernel.evaluate(groups));
+  Value first = map ? b.mul(kernel.row, kernel.evaluate(groups)) : b.index(0);
   Value position = b.rem(kernel.getKernelRow(), kernel.evaluate(table));
-  Value start = b.convert(
-      ElementEmitter(kernel).element(op.getDest(), kernel.outerIndices), wide);
+  Value start = map ? b.convert(ElementEmitter(kernel).element(
+                                    op.getDest(), kernel.outerIndices),
+                                wide)
+                    : b.constant(wide, 0);
   Value total = b.loop(
       first, b.add(first, kernel.evaluate(groups)), 1, start,
       [&](Value number, ValueRange sum) -> Values {

@@ -273,6 +273,9 @@ Value StoreKernel::emitAccumulator(const Reduction &reduction,
           getFactors(reduction, axes, static_cast<int>(loopSizes.size()) - 2);
   }
 
+  if (factors)
+    explainUntiled(kernel.op, reduction, loopSizes.back(), entry.labels);
+
   CodeBuilder &b = kernel.b;
   Value buffer = createAccumulator(kernel, stageSizes, reducedLoop, reduction);
   emitStage(kernel, stageSizes, reducedLoop, buffer,

@@ -4,7 +4,9 @@
 // costs rows times the size of the term, which is too much for the gradient of
 // a shared table or weight. There the body yields the operands of the scatter
 // or the product instead, and one flat op sums over rows and tokens at once.
+// A scatter of attention's scores is left for its kernel to sum.
 
+#include "EntryLowering.h"
 #include "ExpandOps.h"
 #include "JaggedDialect/Transforms/Attention/PairSum.h"
 #include "JaggedDialect/Transforms/Decompose/DenseBuilder.h"
@@ -49,6 +51,7 @@ private:
   Value sum(Value term);
   Value sumStoredTerms(Value term, ArrayRef<OpFoldResult> sizes);
   Value sumScatter(ScatterAddOp op);
+  Value sumTiledScatter(ScatterAddOp op);
   Value sumProduct(const ProductTerm &product);
   Value sumLinearMap(linalg::LinalgOp op);
 
@@ -138,12 +141,14 @@ bool RowSummer::hasFlatForm(Value term) {
   if (auto cast = dyn_cast<tensor::CastOp>(op))
     return hasFlatForm(cast.getSource());
   if (auto scatter = dyn_cast<ScatterAddOp>(op))
-    return llvm::all_of(
-        Values{scatter.getIndices(), scatter.getUpdates()}, [&](Value tensor) {
-          Shape shape = labels.getShape(tensor);
-          bool isList = scatter.getIndices().getType().getRank() > 0;
-          return areKnown(ArrayRef(shape).drop_front(isList ? 1 : 0));
-        });
+    return PairSum::match(term, labels) ||
+           llvm::all_of(
+               Values{scatter.getIndices(), scatter.getUpdates()},
+               [&](Value tensor) {
+                 Shape shape = labels.getShape(tensor);
+                 bool isList = scatter.getIndices().getType().getRank() > 0;
+                 return areKnown(ArrayRef(shape).drop_front(isList ? 1 : 0));
+               });
   if (auto linear = dyn_cast<linalg::LinalgOp>(op);
       linear && isLinearMap(linear))
     return llvm::all_of(linear.getDpsInputs(), hasKnownShape) &&
@@ -277,6 +282,32 @@ Value RowSummer::sumScatter(ScatterAddOp op) {
                               /*drop=*/true);
 }
 
+Value RowSummer::sumTiledScatter(ScatterAddOp op) {
+  Type element = op.getType().getElementType();
+  if (!op.getDrop()) {
+    // Left in `op`, a second check would outlive it and be stored.
+    DenseBuilder b(op.getLoc(), OpBuilder(op));
+    op.getIndicesMutable().assign(
+        checkIndices(b, op.getIndices(), b.index(b.size(op.getDest(), 0))));
+    op.setDrop(true);
+  }
+  auto marked = cast<ScatterAddOp>(body.clone(*op));
+  marked->setAttr(kSummedAttr, body.getUnitAttr());
+  SmallVector<OpFoldResult> sizes = evaluate(labels.getShape(op));
+  marked.getDestMutable().assign(before.castTo(
+      before.filled(sizes, before.constant(element, 0)), op.getType()));
+  RowResult result{RowKind::Summed, cast<RankedTensorType>(op.getType())};
+  for (auto [declared, size] : llvm::zip_equal(op.getType().getShape(), sizes))
+    if (ShapedType::isDynamic(declared))
+      result.sizes.push_back(before.index(size));
+  Value total = addResult(result, marked);
+  if (isZero(op.getDest()))
+    return total;
+  return after.map(
+      sizes, element, {total, sum(op.getDest())},
+      [](DenseBuilder &b, ValueRange x) { return b.add(x[0], x[1]); });
+}
+
 Value RowSummer::sumProduct(const ProductTerm &product) {
   linalg::LinalgOp op = product.op;
   // Without a token loop to run on through all rows, the rows are a new loop.
@@ -347,7 +378,8 @@ Value RowSummer::sum(Value term) {
   else if (auto cast = dyn_cast<tensor::CastOp>(op))
     total = sum(cast.getSource());
   else if (auto scatter = dyn_cast<ScatterAddOp>(op))
-    total = sumScatter(scatter);
+    total = PairSum::match(term, labels) ? sumTiledScatter(scatter)
+                                         : sumScatter(scatter);
   else if (std::optional<ProductTerm> product = matchProduct(term))
     total = sumProduct(*product);
   else

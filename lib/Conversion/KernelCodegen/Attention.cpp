@@ -91,7 +91,11 @@ bool Attention::addStore(const Stage &stage) {
     (isHeld ? heldStores : streamedStores).push_back(&stage);
     return getNumColumns(stage) > 0 && getNumColumns(stage) <= kMaxHeadSize;
   }
-  return !scatters.empty() && !std::exchange(scatters.back().store, &stage);
+  if (scatters.empty())
+    return false;
+  auto view = stage.getOutput().getDefiningOp<memref::ReinterpretCastOp>();
+  scatters.back().isOverRows = view && isZeroInteger(view.getMixedOffsets()[0]);
+  return !std::exchange(scatters.back().store, &stage);
 }
 
 bool Attention::addStage(const Stage &stage) {

@@ -7,6 +7,19 @@ using namespace mlir::jagged;
 
 /// The partial sums of a piece are then a small part of what it reads.
 static constexpr int64_t kLongestWholeRow = 2048;
+static constexpr int64_t kEntriesPerMerge = 256;
+
+/// The copies of the tables that each point of the batch loops may have. They
+/// take no more room than one head of 64 columns, but keep a machine busy.
+static Value countAffordableCopies(CodeBuilder &host,
+                                   const Attention &attention) {
+  constexpr int64_t kEntriesPerToken = 64, kFewest = 32, kMost = 1024;
+  Value entries = host.index(1);
+  for (const Attention::Sum &scatter : attention.scatters)
+    entries = host.add(entries, scatter.stage->loopSizes.back());
+  Value room = host.mul(attention.kernel.getExtent(host), kEntriesPerToken);
+  return host.min(host.max(host.div(room, entries), kFewest), kMost);
+}
 
 AttentionGrid::AttentionGrid(CodeBuilder &host, const Attention &attention,
                              int64_t tile)
@@ -16,12 +29,21 @@ AttentionGrid::AttentionGrid(CodeBuilder &host, const Attention &attention,
     cutter.emplace(host, streamed, kLongestWholeRow);
   numSlots = cutter ? cutter->numSlots : host.index(0);
   tilesPerRow = host.ceilDiv(kernel.getLongestRow(), tile);
-  Value numTiles = kernel.offsets ? host.add(tilesPerRow, kernel.getNumRows())
-                                  : host.mul(tilesPerRow, kernel.getNumRows());
+  numTiles = kernel.offsets ? host.add(tilesPerRow, kernel.getNumRows())
+                            : host.mul(tilesPerRow, kernel.getNumRows());
   batchSize = host.index(host.product(attention.batchSizes));
   numSplitTasks = host.mul(numSlots, batchSize);
-  numTasks =
-      host.max(host.add(numSplitTasks, host.mul(numTiles, batchSize)), 1);
+  Value count = dealsTiles()
+                    ? host.min(numTiles, countAffordableCopies(host, attention))
+                    : numTiles;
+  numTasks = host.max(host.add(numSplitTasks, host.mul(count, batchSize)), 1);
+}
+
+bool AttentionGrid::dealsTiles() const {
+  return !attention.scatters.empty() && !canSplit() &&
+         llvm::all_of(attention.scatters, [](const Attention::Sum &scatter) {
+           return scatter.isOverRows;
+         });
 }
 
 Value AttentionGrid::getFirstTile(CodeBuilder &b, Value row) const {
@@ -46,6 +68,15 @@ Value AttentionGrid::findRowOfSlot(CodeBuilder &b, Value slot,
 
 void AttentionGrid::withTask(
     CodeBuilder &b, Value number, RowFinder findRow,
+    function_ref<void(const AttentionTask &)> body) const {
+  if (!dealsTiles())
+    return withTile(b, number, number, findRow, body);
+  b.loop(number, b.mul(numTiles, batchSize), numTasks,
+         [&](Value own) { withTile(b, own, number, findRow, body); });
+}
+
+void AttentionGrid::withTile(
+    CodeBuilder &b, Value number, Value task, RowFinder findRow,
     function_ref<void(const AttentionTask &)> body) const {
   b.when(b.lt(0, b.mul(kernel.getNumRows(), batchSize)), [&] {
     Value unit = b.div(number, batchSize), ownTile = b.sub(unit, numSlots);
@@ -84,7 +115,7 @@ void AttentionGrid::withTask(
       Value last =
           b.min(b.add(first, tile), code.lookupSize(attention.heldSize));
       body({code, b.delinearize(b.rem(number, batchSize), attention.batchSizes),
-            TokenRange{first, last}, tokens, split, number});
+            TokenRange{first, last}, tokens, split, task});
     });
   });
 }
@@ -116,19 +147,33 @@ Value AttentionGrid::allocateTables(CodeBuilder &host,
       attention.element);
 }
 
+Value AttentionGrid::countMergeTasks(CodeBuilder &host,
+                                     const Attention::Sum &scatter) const {
+  Value rows = kernel.getNumRows();
+  return host.mul(
+      host.mul(scatter.isOverRows ? host.min(rows, 1) : rows, batchSize),
+      host.ceilDiv(scatter.stage->loopSizes.back(), kEntriesPerMerge));
+}
+
 void AttentionGrid::mergeTables(CodeBuilder &b, const Attention::Sum &scatter,
                                 Value tables, Value number, Operand first,
                                 Operand step) const {
-  Value row = b.div(number, batchSize), point = b.rem(number, batchSize);
-  RowCode code(b, kernel, row);
   OpFoldResult size = scatter.stage->loopSizes.back();
-  Value firstTile = getFirstTile(b, row);
-  Value lastTile =
-      b.add(firstTile, b.ceilDiv(code.lookupSize(attention.heldSize), tile));
+  Values place = b.delinearize(
+      number, {OpFoldResult(), batchSize, b.ceilDiv(size, kEntriesPerMerge)});
+  Value row = place[0], point = place[1];
+  Value start = b.mul(place[2], kEntriesPerMerge);
+  Value end = b.min(b.add(start, kEntriesPerMerge), size);
+  RowCode code(b, kernel, row);
+  Value firstCopy = scatter.isOverRows ? b.index(0) : getFirstTile(b, row);
+  Value numCopies = scatter.isOverRows
+                        ? b.div(numTasks, batchSize)
+                        : b.ceilDiv(code.lookupSize(attention.heldSize), tile);
   Values batch = b.delinearize(point, attention.batchSizes);
-  b.loop(first, size, step, [&](Value entry) {
+  b.loop(b.add(start, first), end, step, [&](Value entry) {
     Value total = b.loop(
-        firstTile, lastTile, 1, b.constant(attention.element, 0),
+        firstCopy, b.add(firstCopy, numCopies), 1,
+        b.constant(attention.element, 0),
         [&](Value own, ValueRange sum) -> Values {
           Value task = b.add(b.mul(own, batchSize), point);
           return {b.add(sum[0], loadLanes(b, tables,

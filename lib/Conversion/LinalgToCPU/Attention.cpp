@@ -369,8 +369,6 @@ void Task::addTokens(TokenRange tokens) {
 }
 
 void Task::run() {
-  for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables))
-    attention.clearTable(b, sum, table, task.number, 0, 1);
   block.clear(task);
   TokenRange span = mask.narrow(task.held, task.streamed);
   b.when(b.lt(span.first, span.last), [&] { block.pack(task); });
@@ -401,6 +399,8 @@ void cpu::lowerAttention(CodeBuilder &b, const Kernel &kernel, Target target) {
     b.when(b.eq(number, 0), [&] {
       grid.getKernelWithSlack().emitZeroSlack(b, b.index(0), b.index(1));
     });
+    for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables))
+      attention.clearTable(b, sum, table, number, 0, 1);
     grid.withTask(b, number, findRow, [&](const AttentionTask &own) {
       Task task(b, attention, target, own, tables);
       task.run();
@@ -424,7 +424,7 @@ void cpu::lowerAttention(CodeBuilder &b, const Kernel &kernel, Target target) {
                         });
     });
   for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables))
-    emitTasks(b, b.mul(kernel.getNumRows(), grid.batchSize), [&](Value number) {
+    emitTasks(b, grid.countMergeTasks(b, sum), [&](Value number) {
       grid.mergeTables(b, sum, table, number, 0, 1);
     });
 }

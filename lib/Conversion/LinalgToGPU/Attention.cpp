@@ -202,10 +202,13 @@ void cuda::lowerAttention(CodeBuilder &b, const Kernel &kernel,
                   units->numThreads);
     units->enter(launch);
     auto findRow = std::bind_front(&Launch::findLastRow, &launch);
+    for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables))
+      attention.clearTable(b, sum, table, launch.block, launch.thread,
+                           units->numThreads);
     grid.withTask(b, launch.block, findRow, [&](const AttentionTask &task) {
-      for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables))
-        attention.clearTable(b, sum, table, task.number, launch.thread,
-                             units->numThreads);
+      // The block may have had a tile before this one.
+      if (!tables.empty())
+        launch.barrier();
       forEachSweep(launch, task, [&](Sweep &sweep) {
         sweep.stream(tables);
         if (!task.isSplit)
@@ -229,8 +232,7 @@ void cuda::lowerAttention(CodeBuilder &b, const Kernel &kernel,
                       });
   }
   for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables)) {
-    Launch launch(b, kernel, b.mul(kernel.getNumRows(), grid.batchSize),
-                  "_tables");
+    Launch launch(b, kernel, grid.countMergeTasks(b, sum), "_tables");
     grid.mergeTables(b, sum, table, launch.block, launch.thread, kThreads);
   }
 }

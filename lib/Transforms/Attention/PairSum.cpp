@@ -210,7 +210,7 @@ static bool takeOverLoops(PairSum &sum, const Access &access,
 static std::optional<PairSum> matchScatter(ScatterAddOp op,
                                            SizeLabels &labels) {
   PairSum sum{op, labels.getShape(op.getUpdates())};
-  if (!op.getDrop() || labels.anyRagged(labels.getShape(op.getDest())))
+  if (labels.anyRagged(labels.getShape(op.getDest())))
     return std::nullopt;
   sum.updates = Access::of(op.getUpdates(), labels);
   sum.traced = traceSources(sum.updates, labels);

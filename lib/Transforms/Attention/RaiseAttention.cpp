@@ -124,7 +124,7 @@ rewritePairSums(MapRowsOp map,
 }
 
 void jagged::raiseAttention(Operation *root) {
-  mergePoolingChains(root, kMaxHeadSize);
+  mergePoolingChains(root);
   root->walk([](MapRowsOp map) {
     if (map.getBody()->getOps<linalg::SoftmaxOp>().empty())
       return;

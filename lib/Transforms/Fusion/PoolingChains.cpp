@@ -1,6 +1,7 @@
 #include "JaggedDialect/Transforms/Fusion/PoolingChains.h"
 
 #include "Inlining.h"
+#include "JaggedDialect/Transforms/Attention/PairSum.h"
 #include "JaggedDialect/Transforms/Decompose/Decompose.h"
 #include "JaggedDialect/Transforms/Utils/Cleanup.h"
 #include "RoundTrips.h"
@@ -43,19 +44,18 @@ static OpTy findProducer(Value tensor, JaggedBmmOp last,
 }
 
 /// The ops that give the weights of `last`, from the last to the first.
-static SmallVector<Operation *> findChain(JaggedBmmOp last, int64_t maxWidth) {
-  auto isNarrow = [&](Value tensor) {
-    return 1 < getWidth(tensor) && getWidth(tensor) <= maxWidth;
+static SmallVector<Operation *> findChain(JaggedBmmOp last) {
+  auto isNarrow = [](Value tensor, int64_t most = kMaxHeadSize) {
+    return 1 < getWidth(tensor) && getWidth(tensor) <= most;
   };
   for (auto [weights, values] : {std::pair(last.getLhs(), last.getRhs()),
                                  std::pair(last.getRhs(), last.getLhs())}) {
     SmallVector<Operation *> chain;
     auto softmax = findProducer<SoftmaxOp>(weights, last, chain);
-    auto first =
-        softmax ? findProducer<DenseBmmOp>(softmax.getValues(), last, chain)
-                : nullptr;
+    auto first = findProducer<DenseBmmOp>(
+        softmax ? softmax.getValues() : weights, last, chain);
     if (first && isNarrow(first.getLhs()) && isNarrow(values) &&
-        getWidth(weights) != 1)
+        (softmax ? getWidth(weights) != 1 : isNarrow(weights, kFewQueries)))
       return chain;
   }
   return {};
@@ -92,11 +92,11 @@ static Operation *convertToRows(Operation *op) {
   return next->getPrevNode();
 }
 
-void jagged::mergePoolingChains(Operation *root, int64_t maxWidth) {
+void jagged::mergePoolingChains(Operation *root) {
   SmallVector<JaggedBmmOp> products;
   root->walk([&](JaggedBmmOp op) { products.push_back(op); });
   for (JaggedBmmOp last : products) {
-    SmallVector<Operation *> chain = findChain(last, maxWidth);
+    SmallVector<Operation *> chain = findChain(last);
     if (chain.empty())
       continue;
     auto map = cast<MapRowsOp>(convertToRows(last));

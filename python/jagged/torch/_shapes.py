@@ -70,8 +70,8 @@ def _unknown_size(like: Tensor) -> torch.SymInt:
     return size
 
 
-def specialized(build: Callable[..., _T]) -> Callable[..., _T]:
-    """Memoises `build(sizes, *key)`, which gets None for each size that has ever changed."""
+def specialized(build: Callable[..., _T], *, generalizes: bool = True) -> Callable[..., _T]:
+    """Memoises `build(sizes, *key)`. If it `generalizes`, a size that has ever changed is None."""
     built: dict[Hashable, list[tuple[_Pattern, _T]]] = {}
 
     @functools.wraps(build)
@@ -81,9 +81,9 @@ def specialized(build: Callable[..., _T]) -> Callable[..., _T]:
             versions = built[len(sizes), key] = []
         known = tuple([s if type(s) is int else _fix(s) for s in sizes])
         for pattern, result in versions:
-            if pattern == known or _common(pattern, known) == pattern:
+            if pattern == known or (generalizes and _common(pattern, known) == pattern):
                 return result
-        pattern = _common(versions[-1][0], known) if versions else known
+        pattern = _common(versions[-1][0], known) if generalizes and versions else known
         result = build(pattern, *key)
         versions.append((pattern, result))
         return result

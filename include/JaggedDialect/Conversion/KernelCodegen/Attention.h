@@ -13,7 +13,8 @@
 //
 // With a peak, every weight is proportional to `exp(x - m)`. So a schedule may
 // give it the maximum so far, and rescale the sums when that rises. A sum over
-// i comes only with at most `kFewQueries` of them.
+// i comes only with at most `kFewQueries` of them. A scatter that all rows
+// store to one place is summed over the rows too.
 
 #ifndef JAGGED_CONVERSION_KERNELCODEGEN_ATTENTION_H
 #define JAGGED_CONVERSION_KERNELCODEGEN_ATTENTION_H
@@ -45,6 +46,7 @@ public:
     /// For a scatter.
     Value position = {};
     const Stage *store = nullptr;
+    bool isOverRows = false;
   };
 
   explicit Attention(const Kernel &kernel);

@@ -4,6 +4,10 @@
 // loops. Row b starts at tile `b + begin / tile`, which leaves each row enough.
 // A row of one such tile and many streamed tokens is *split* instead: each of
 // its pieces (Pieces.h) is a task, and a later launch merges their sums.
+//
+// Each task of a scatter adds to a copy of the table. If that is summed over
+// the rows, there are only as many tasks as copies are affordable, and the
+// tiles are dealt to them in turn.
 
 #ifndef JAGGED_CONVERSION_KERNELCODEGEN_ATTENTIONGRID_H
 #define JAGGED_CONVERSION_KERNELCODEGEN_ATTENTIONGRID_H
@@ -34,7 +38,7 @@ public:
   AttentionGrid &operator=(const AttentionGrid &) = delete;
 
   bool canSplit() const { return cutter.has_value(); }
-  /// Runs `body` if there is a task of that number.
+  /// Runs `body` for each tile of the task of that number.
   void withTask(CodeBuilder &b, Value number, RowFinder findRow,
                 function_ref<void(const AttentionTask &)> body) const;
   /// Runs `body` if that is the first task of a split row, with the end of the
@@ -45,8 +49,9 @@ public:
 
   /// Room for the partial sums of each task of a scatter.
   Value allocateTables(CodeBuilder &host, const Attention::Sum &scatter) const;
-  /// Stores entries `first`, `first + step`, ... of the scatter's result, for
-  /// the row and the batch point that `number` counts.
+  Value countMergeTasks(CodeBuilder &host, const Attention::Sum &scatter) const;
+  /// Stores entries `first`, `first + step`, ... of the part of the scatter's
+  /// result that `number` counts.
   void mergeTables(CodeBuilder &b, const Attention::Sum &scatter, Value tables,
                    Value number, Operand first, Operand step) const;
   /// The kernel, with the rows whose slack it zeroes.
@@ -59,6 +64,9 @@ public:
   Value numTasks;
 
 private:
+  bool dealsTiles() const;
+  void withTile(CodeBuilder &b, Value number, Value task, RowFinder findRow,
+                function_ref<void(const AttentionTask &)> body) const;
   Value getFirstTile(CodeBuilder &b, Value row) const;
   Value isSplit(CodeBuilder &b, Value row) const;
   Value findRowOfSlot(CodeBuilder &b, Value slot, RowFinder findRow) const;
@@ -69,7 +77,7 @@ private:
   /// The kernel, with the streamed tokens as its own.
   Kernel streamed;
   std::optional<RowCutter> cutter;
-  Value numSlots, tilesPerRow;
+  Value numSlots, tilesPerRow, numTiles;
 };
 
 } // namespace mlir::jagged

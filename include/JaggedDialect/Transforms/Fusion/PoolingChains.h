@@ -5,10 +5,10 @@
 
 namespace mlir::jagged {
 
-/// Makes one `map_rows` of each `dense_bmm`, `softmax` and `jagged_bmm` that
-/// only feed each other, with any elementwise code between them, if their
-/// operands' widths are static and at most `maxWidth`.
-void mergePoolingChains(Operation *root, int64_t maxWidth);
+/// Makes one `map_rows` of each `dense_bmm`, optional `softmax` and
+/// `jagged_bmm` that only feed each other, with any elementwise code between
+/// them, if their widths are ones that attention is tiled for.
+void mergePoolingChains(Operation *root);
 
 } // namespace mlir::jagged
 

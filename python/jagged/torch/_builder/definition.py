@@ -1,5 +1,6 @@
 """Turns a definition into a function of tensors."""
 
+import functools
 import inspect
 import operator
 import sys
@@ -75,16 +76,16 @@ def _declare(label: str, kind: Any, first: int, widths: Iterator[int | None]) ->
 
 
 def program(
-    **inner: int | str,
+    *, generalizes: bool = True, **inner: int | str
 ) -> Callable[[Callable[..., Any]], Callable[..., tuple[Tensor, ...]]]:
     """Makes a definition callable on tensors. A call returns the results that are not None.
 
     The definition's positional parameters are run-time arguments: a `Value` is a tensor, a `Size`
     an integer and an `Operand` a number; each may be optional or a `Sequence`. Keyword arguments
     are part of the program. `inner` names the tensors whose sizes, from the given axis on, are
-    compiled in until they change, and the `Size`s that are treated alike. The axis of a padded
-    tensor is given as the name of its list of offsets. With `cotangents`, a call returns the
-    gradients of its float tensors instead.
+    compiled in, and the `Size`s that are treated alike. If the program `generalizes`, that lasts
+    until they change. The axis of a padded tensor is given as the name of its list of offsets. With
+    `cotangents`, a call returns the gradients of its float tensors instead.
     """
 
     def decorate(define: Callable[..., Any]) -> Callable[..., tuple[Tensor, ...]]:
@@ -99,7 +100,7 @@ def program(
             # A list's kind has one entry more than the list, as a padded tensor has for its rows.
             return len(kinds[names.index(first)]) if isinstance(first, str) else first
 
-        @specialized
+        @functools.partial(specialized, generalizes=generalizes)
         def build(sizes: tuple[int | None, ...], kinds: tuple[Any, ...], *options: Any) -> Program:
             token = current.set(Function())
             try:

@@ -101,7 +101,10 @@ class Graph:
         self.sparse_tables: set[Argument] = set()
         # Values that cost more to compute again than to store, by name.
         self.worth_keeping: dict[str, Value] = {}
+        # The softmaxes along a row that have several queries, and the pairs of matrices whose
+        # product contracts a row.
         self.row_softmaxes: list[str] = []
+        self.row_products: list[tuple[Value, Value]] = []
         self.random_streams = 0
         self.has_two_ragged_axes = False
         # Pairs of sizes that a check has compared.

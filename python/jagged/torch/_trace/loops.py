@@ -20,6 +20,10 @@ def _varies(x: Value, dim: int) -> bool:
     return any(axis.position is not None for axis in proper(x.dims[dim]))
 
 
+def _is_scores(x: Value) -> bool:
+    return sum(isinstance(size, Ragged) for size in x.extents) > 1
+
+
 def _align(values: list[Value], dim: int, is_single: bool) -> list[Value]:
     """Gives `dim` the same axes in all values that vary along it."""
     users = {i: proper(x.dims[dim]) for i, x in enumerate(values) if _varies(x, dim)}
@@ -28,8 +32,12 @@ def _align(values: list[Value], dim: int, is_single: bool) -> list[Value]:
     agree = all([axis.size for axis in axes] == parts for axes in users.values())
     if len(parts) < 2 or (agree and not is_single):
         return values
-    # Merging would hide a row's axis, or repeat the entries of a broadcast.
-    if not is_single and any(isinstance(a.size, Ragged) or a.position is None for a in finest):
+    # Merging would hide a row's axis, repeat the entries of a broadcast, or keep attention from
+    # being tiled.
+    has_scores = any(_is_scores(values[i]) for i, axes in users.items() if len(axes) > 1)
+    if not is_single and (
+        has_scores or any(isinstance(a.size, Ragged) or a.position is None for a in finest)
+    ):
         split = [layout.factored(x, dim, parts) if i in users else x for i, x in enumerate(values)]
         if all(split):
             return [x for x in split if x]

@@ -63,7 +63,10 @@ class ModuleBuilder:
 
     def build(self, order: Sequence[Argument], num_operands: int, history: slots.History) -> Module:
         """`order` lists the tensor arguments. The offsets come after the first `num_operands`."""
-        types, used = self._add_code()
+        types, regions = self._add_code()
+        used = regions.used
+        if self._graph.has_two_ragged_axes or (regions.scores and self._graph.row_products):
+            history = {}  # Tiled attention needs static head sizes.
         parameters = [self._declare(argument, used) for argument in order]
         parameters[num_operands:num_operands] = [
             f"%offsets{p}: {type}" for p, type in enumerate(self._offset_types)
@@ -89,8 +92,8 @@ class ModuleBuilder:
             used,
         )
 
-    def _add_code(self) -> tuple[str, set[str]]:
-        """Gives the function's result types, and the names that it reads."""
+    def _add_code(self) -> tuple[str, Regions]:
+        """Gives the function's result types, and its regions."""
         for p, offsets in enumerate(self._offset_types):
             values = next(a for a in self._graph.arguments.values() if a.partition == p)
             types = f"{tensor_type(values.shape, values.dtype)}, {offsets}"
@@ -109,7 +112,7 @@ class ModuleBuilder:
             [*(result.type for result in self._results), *self._offset_types[:1] * len(new)]
         )
         self._lines.append(f"return {', '.join(names)} : {types}")
-        return types, regions.used
+        return types, regions
 
     def _declare(self, argument: Argument, used: set[str]) -> str:
         type = tensor_type([*["?"] * argument.per_row, *argument.shape], argument.dtype)

@@ -8,7 +8,7 @@ nothing is kept.
 
 import re
 import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from . import sizes
@@ -17,6 +17,8 @@ from .sizes import Ragged, Size
 from .values import Value
 
 _NAME = re.compile(r"%\w+")
+# The most queries for which the compiler tiles pooling without a softmax.
+_FEW_QUERIES = 64
 
 
 class Rows(NamedTuple):
@@ -76,6 +78,8 @@ class Regions:
             if not a.is_shared
         }
         self.used: set[str] = set()
+        # The products that attention starts from, which its kernels compute a tile at a time.
+        self.scores: set[str] = set()
         self._hoist()
         self._add_kept_values()
 
@@ -99,15 +103,36 @@ class Regions:
         kept = {
             name: x for name, x in self._graph.worth_keeping.items() if name in read & self._per_row
         }
-        # The compiler tiles a product, a softmax along the row and a product as a whole.
-        others = [op for op in self._ops if op.name not in kept]
-        scores = _needed(others, self._graph.row_softmaxes)[1]
+        self.scores = self._find_scores(kept)
         for op in list(self._ops):
-            if op.name in kept and op.name not in scores and (rows := _as_rows(kept[op.name])):
+            if op.name in kept and op.name not in self.scores and (rows := _as_rows(kept[op.name])):
                 earlier = self._checks.intersection(self._ops[: self._ops.index(op)])
                 (name,) = self._add(f"%kept{len(self._inputs)}", [rows], earlier)
                 self._inputs[name] = rows
                 self._ops.remove(op)
+
+    def _find_scores(self, products: Mapping[str, Value]) -> set[str]:
+        others = [op for op in self._ops if op.name not in products]
+        ragged = {
+            name for name, x in products.items() if any(isinstance(n, Ragged) for n in x.extents)
+        }
+
+        def find_sources(*names: str) -> set[str]:
+            return _needed(others, names)[1] & ragged
+
+        scores = find_sources(*self._graph.row_softmaxes)
+        for factors in self._graph.row_products:
+            # Without a softmax, the weights are the narrower of the factors that are a function
+            # of a product.
+            weights = [
+                (queries, x.name)
+                for x in factors
+                if isinstance(queries := x.shape[-2], int) and 1 < queries <= _FEW_QUERIES
+                if x.name not in products and find_sources(x.name)
+            ]
+            if weights and scores.isdisjoint(find_sources(*(x.name for x in factors))):
+                scores |= find_sources(min(weights)[1])
+        return scores
 
     def add_lengths(self, counts: Sequence[Value]) -> list[str]:
         return self._add("%lengths", [Rows(count, None) for count in counts], set())

@@ -147,8 +147,7 @@ def _describe(
         *(lookup.entries for lookup in graph.sparse_lookups),
     ]
     places = {a: i + num_partitions * (i >= len(operands)) for i, a in enumerate(order)}
-    # Tiled attention needs static head sizes.
-    module = builder.build(order, len(operands), {} if graph.has_two_ragged_axes else history)
+    module = builder.build(order, len(operands), history)
 
     adapters: list[tuple[int, Callable[[torch.Tensor], torch.Tensor]]] = []
     for argument, place in places.items():

@@ -27,7 +27,8 @@ def _attend(q: Value, k: Value, v: Value, offsets: Value, cap: Size, masked: boo
     return segments.map(attend, *inputs, sizes=v.sizes(1))
 
 
-@program(q_weights=1, k_weights=1, v_weights=1)
+# Tiled attention needs static head sizes.
+@program(q_weights=1, k_weights=1, v_weights=1, generalizes=False)
 def _sll_jagged_flash_attention_basic(
     q_weights: Value,
     k_weights: Value,
@@ -55,7 +56,7 @@ def sll_jagged_flash_attention_basic(
     return _sll_jagged_flash_attention_basic(q, k, v, offsets, max_seq_len, use_mask=use_mask)[0]
 
 
-@program(q_weights=2, k_weights=2, v_weights=2)
+@program(q_weights=2, k_weights=2, v_weights=2, generalizes=False)
 def _sll_multi_head_jagged_flash_attention(
     q_weights: Value, k_weights: Value, v_weights: Value, offsets: Value, max_seq_len: Size
 ) -> Value:

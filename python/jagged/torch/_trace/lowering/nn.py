@@ -9,7 +9,7 @@ from ..errors import refusal
 from ..graph import SparseLookup, graph
 from ..loops import convert, elementwise, widen
 from ..scalars import select
-from ..sizes import Size
+from ..sizes import Ragged, Size
 from ..values import Value
 from .indexing import take
 from .promotion import Operand, apply
@@ -32,7 +32,11 @@ def _product(a: Value, b: Value) -> Value:
             _kept(factor)
     if b.rank == 1:
         return _product(a, b.unsqueezed(1)).without(a.rank - 1)
-    return loops.matmul(a.unsqueezed(0), b).without(0) if a.rank == 1 else loops.matmul(a, b)
+    if a.rank == 1:
+        return loops.matmul(a.unsqueezed(0), b).without(0)
+    if isinstance(a.shape[-1], Ragged):
+        graph().row_products.append((a, b.moved(b.rank - 1, b.rank - 2)))
+    return loops.matmul(a, b)
 
 
 @lowers("mm", "bmm", "mv", "dot", "vdot")

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import torch
 
-from .. import layout, loops
+from .. import layout, loops, sizes
 from ..graph import graph
 from ..loops import Combiner, convert, elementwise, reduce
 from ..scalars import Scalar, is_float, select, widened
@@ -247,7 +247,7 @@ def _softmax(x: Value, dim: int, half_to_float: bool | torch.dtype | None = Fals
     line, axis = _line(x, dim)
     operands = f"ins({line.name} : {line.type}) outs({empty(line.extents, x.dtype)} : {line.type})"
     name = graph().emit(f"linalg.softmax dimension({axis}) {operands} -> {line.type}")
-    if isinstance(line.extents[axis], Ragged):
+    if isinstance(line.extents[axis], Ragged) and sizes.product(line.extents) != line.extents[axis]:
         graph().row_softmaxes.append(name)
     return replace(line, name=name, dims=line.dims[: x.rank])
 
