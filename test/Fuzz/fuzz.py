@@ -9,20 +9,42 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from checks import Limit, Mismatch, Subject, Targets, Transforms
+from attention import generate_attention
+from checks import Limit, Mismatch, Subject, Targets, Transforms, compare, is_float
 from generator import generate
 from server import Call, Crash, Refusal, Server, save_inputs
 
 TARGETS = ("cpu", "cuda-sim")
 TRANSFORMS = ("jvp", "vjp", "vmap")
+ATTENTION_PERIOD = 25
+
+
+def is_attention(seed):
+    return seed % ATTENTION_PERIOD == 0
 
 
 def call_of(program):
     return Call(program.text, "f", [argument.data for argument in program.arguments])
 
 
+def check_attention(server, random, call, tally):
+    """Most of its kernels are those of the backward pass."""
+    wrt = [i for i, x in enumerate(call.inputs) if is_float(x)]
+    ir = server.transform(call, f"jagged-vjp{{func=f wrt={','.join(map(str, wrt))}}}")
+    (result,) = server.run(call)
+    vjp = Call(ir, "f_vjp", [*call.inputs, random.standard_normal(result.shape)])
+    targets = Targets(server, random, vjp)
+    compare("f_vjp", targets.expected[:1], [result], targets.tolerance)
+    # The simulator takes four times as long.
+    for target in TARGETS[: 1 + (random.random() < 0.4)]:
+        targets.check(target)
+        tally[f"attentions on {target}"] += 1
+
+
 def check_compiled(server, seed, tally):
     random = np.random.default_rng([seed, 2])
+    if is_attention(seed):
+        return check_attention(server, random, call_of(generate_attention(seed)), tally)
     targets = Targets(server, random, call_of(generate(seed)))
     fuses = targets.check_passes()
     for target in TARGETS:
@@ -33,7 +55,7 @@ def check_compiled(server, seed, tally):
 
 def check_transformed(server, seed, tally):
     random = np.random.default_rng([seed, 3])
-    program = generate(seed, smooth=True)
+    program = (generate_attention if is_attention(seed) else generate)(seed, smooth=True)
     call = call_of(program)
     subject = Subject(call, server.run(call), [argument.mappable for argument in program.arguments])
     transforms = Transforms(server, random, program.stops_gradient)
@@ -72,8 +94,11 @@ def main():
     parser.add_argument(
         "--failures", type=Path, default=Path("build/fuzz"), help="where to write them"
     )
+    parser.add_argument("--attention", action="store_true", help="only the seeds that give it")
     options = parser.parse_args()
-    seeds = range(options.first, options.first + options.programs)
+    step = ATTENTION_PERIOD if options.attention else 1
+    first = options.first + -options.first % step
+    seeds = range(first, first + options.programs * step, step)
     tally = Counter(failed=0)
     with tempfile.TemporaryDirectory() as folder, np.errstate(all="ignore"):
         server = Server(Path(folder))
@@ -85,7 +110,7 @@ def main():
                     tally["failed"] += 1
                     print(f"seed {seed} failed: ", end="")
                     record_failure(server, options.failures / f"{seed}-{name}", failure)
-            if (seed + 1) % 100 == 0 or seed == seeds[-1]:
+            if (seed // step + 1) % 100 == 0 or seed == seeds[-1]:
                 counts = ", ".join(f"{count} {what}" for what, count in sorted(tally.items()))
                 print(f"seeds {seeds[0]} to {seed}: {counts}", flush=True)
                 # An MLIR context never frees what it has interned.

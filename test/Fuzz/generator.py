@@ -201,7 +201,12 @@ def map_rows(b, p):
     body = Body(p, outer=b, rows=rows, row=p.name())
     body.bind(x, rows)
     add_ops(body, DENSE_OPS, 1 + p.below(3))
-    results = [row_result(body, y) for y in loose_ends(body, 2)]
+    close_body(body, loose_ends(body, 2))
+
+
+def close_body(body, yielded):
+    b, p, rows = body.outer, body.program, body.rows
+    results = [row_result(body, y) for y in yielded]
     for _, _, dims in results:
         b.admit(dims)
     wholes = [
@@ -291,7 +296,11 @@ def generate(seed, smooth=False):
         dims.pop()
     b.input(dims, element)
     add_ops(b, FUNCTION_OPS, 2 + p.below(2))
-    results = loose_ends(b, 3)
+    return close_function(b, loose_ends(b, 3))
+
+
+def close_function(b, results):
+    p = b.program
     arguments = ", ".join(f"{argument.name}: {argument.type}" for argument in p.arguments)
     types = ", ".join(result.type for result in results)
     p.text = (
