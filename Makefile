@@ -37,7 +37,7 @@ demo: tools
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=$(PYTHONPATH):.venv/fbgemm $(PYTHON)
 bench: tools
 	@scripts/setup.sh --fbgemm
-	for name in bench sweep bench_ir fbgemm_ops latency; do $(BENCH) benchmarks/$$name.py || exit; done
+	for name in bench sweep bench_ir fbgemm_ops latency memory; do $(BENCH) benchmarks/$$name.py || exit; done
 
 lint: build
 	@scripts/setup.sh --linters
