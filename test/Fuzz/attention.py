@@ -113,7 +113,12 @@ def mask(body, scores, *, before_softmax):
     if not before_softmax and p.chance(0.3):
         factor = code.emit(f"arith.uitofp {visible}", f"i1 to {type}")
         return code.finish(f"arith.mulf %a, {factor}")
-    hidden = code.emit(f"arith.constant {NEGATIVE_INFINITY[type] if before_softmax else 0.0}", type)
+    hidden = body.constant(0, type)
+    if before_softmax and p.smooth:
+        # The text has to stay valid with f32 in place of f64.
+        hidden = code.emit(f"arith.divf {body.constant(-1, type)}, {hidden}", type)
+    elif before_softmax:
+        hidden = code.emit(f"arith.constant {NEGATIVE_INFINITY[type]}", type)
     branches = f"%a, {hidden}" if p.chance(0.7) else f"{hidden}, %a"
     return code.finish(f"arith.select {visible}, {branches}")
 
