@@ -56,16 +56,18 @@ HEADER = (
 )
 
 
-def time_peers(trial: timing.Trial, mode: str, wanted: Callable[[str], object]) -> dict[str, float]:
-    times = {}
+def prepare_peers(
+    trial: timing.Trial, mode: str, wanted: Callable[[str], object]
+) -> dict[str, timing.Step]:
+    steps = {}
     for peer in filter(wanted, (name for name in trial.contenders if name != OURS)):
         try:
-            times[peer] = trial.measure(peer, mode)
+            steps[peer] = trial.prepare(peer, mode)
         except Unsuited:
             pass
         except Exception as failure:
             print(f"  left out {peer}: {failure!r:.120}")
-    return times
+    return steps
 
 
 def run_workloads(options: argparse.Namespace, rates: floors.Rates) -> Iterator[Line]:
@@ -83,8 +85,10 @@ def run_workloads(options: argparse.Namespace, rates: floors.Rates) -> Iterator[
             for mode in modes:
                 if not (work := case.train if mode == "train" else case.forward):
                     continue
-                floor, ours = rates.get_floor(work, batch), trial.measure(OURS, mode)
-                peers = time_peers(trial, mode, options.peers.search)
+                steps = {OURS: trial.prepare(OURS, mode)}
+                steps |= prepare_peers(trial, mode, options.peers.search)
+                peers = timing.measure(steps, options.target)
+                floor, ours = rates.get_floor(work, batch), peers.pop(OURS)
                 limits = [workload.get_peer_goal(gpu=gpu) * seconds for seconds in peers.values()]
                 limit = min([workload.get_floor_goal(mode, gpu=gpu) * floor, *limits])
                 yield Line(name, mode, floor, ours, peers, limit)

@@ -177,7 +177,6 @@ def main() -> int:
     options = parser.parse_args()
     importlib.import_module("fbgemm_gpu.sll")
     timing.reuse_freed_memory()
-    measure = timing.time_gpu if options.target == "cuda" else timing.time_cpu
 
     print("| Op | Jagged, ms | FBGEMM, ms | Speed-up | Goal |\n|---|--:|--:|--:|---|")
     absent, met = [], []
@@ -193,7 +192,8 @@ def main() -> int:
             if isinstance(found, Tensor):  # FBGEMM gives an empty tensor for some absent ones.
                 tolerance = 1e-3 * found.is_floating_point()
                 torch.testing.assert_close(found, wanted, rtol=tolerance, atol=tolerance)
-        times = [1e3 * measure(call) for call in (ours, theirs)]
+        seconds = timing.measure({"ours": ours, "theirs": theirs}, options.target)
+        times = [1e3 * time for time in seconds.values()]
         met.append(times[0] <= times[1])
         goal = "met" if met[-1] else "**missed**"
         print(f"| {name} | {times[0]:.3g} | {times[1]:.3g} | {times[1] / times[0]:.2f} | {goal} |")

@@ -55,14 +55,24 @@ def main() -> None:
     tuned = SHAPES["uniform"].make_batch(gpu=target == "cuda")
     variants = list(make_variants(tuned))
 
-    def get_ratio(build: Callable[[Batch], Case], lengths: Array, width: int, type: str) -> float:
+    def prepare(
+        build: Callable[[Batch], Case], lengths: Array, width: int, type: str
+    ) -> tuple[timing.Step, float]:
+        """A checked call, and its floor."""
         batch = Batch(lengths, int(lengths.max()), type, width)
         case = build(batch)
         # At small widths the offsets are much of the traffic.
         offsets = batch.offsets.nbytes // batch.element_bytes
         work = case.forward._replace(elements=case.forward.elements + offsets)
         trial = timing.Trial(build.__name__, batch, case, target)
-        return trial.measure(OURS, "fwd") / rates.get_floor(work, batch)
+        return trial.prepare(OURS, "fwd"), rates.get_floor(work, batch)
+
+    def get_ratios(build: Callable[[Batch], Case], type: str) -> list[float]:
+        """The time over floor of the tuned case, and then of each variant."""
+        cases = [("tuned", tuned.lengths, tuned.width), *variants]
+        calls = {name: prepare(build, lengths, width, type) for name, lengths, width in cases}
+        times = timing.measure({name: step for name, (step, _) in calls.items()}, target)
+        return [times[name] / floor for name, (_, floor) in calls.items()]
 
     print(f"{target}: {rates}\n")
     print(f"| Op | Type | Tuned, over floor | {' | '.join(name for name, _, _ in variants)} |")
@@ -70,8 +80,8 @@ def main() -> None:
     for build in OPS:
         for type in timing.DTYPES:
             if options.only.search(f"{build.__name__} {type}"):
-                base = get_ratio(build, tuned.lengths, tuned.width, type)
-                costs = [get_ratio(build, n, width, type) / base for _, n, width in variants]
+                base, *ratios = get_ratios(build, type)
+                costs = [ratio / base for ratio in ratios]
                 cells = [f"{cost:.2f}" if cost <= GOAL else f"**{cost:.2f}**" for cost in costs]
                 print(
                     f"| {build.__name__} | {type} | {base:.2f} | {' | '.join(cells)} |", flush=True

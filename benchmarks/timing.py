@@ -13,6 +13,8 @@ from workloads import Array, Batch, Case
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
+Step = Callable[[], object]
+
 
 def reuse_freed_memory() -> None:
     """Else glibc maps each large result afresh, and page faults take ten times a copy's time."""
@@ -22,17 +24,19 @@ def reuse_freed_memory() -> None:
     libc.mallopt(trim_threshold, -1)
 
 
-def time_cpu(step: Callable[[], object]) -> float:
-    """The best of up to 15 calls, as noise only ever adds."""
-    times: list[float] = []
-    while len(times) < 15 and sum(times) < 2:
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def time_cpu(steps: dict[str, Step]) -> dict[str, float]:
+    """The best of up to 15 calls, as noise only ever adds. Taking turns spreads it evenly."""
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for calls in (5, 10, 15):
+        for name, step in steps.items():
+            while len(times[name]) < calls and sum(times[name]) < 2 * calls / 15:
+                start = time.perf_counter()
+                step()
+                times[name].append(time.perf_counter() - start)
+    return {name: min(seconds) for name, seconds in times.items()}
 
 
-def time_gpu(step: Callable[[], object]) -> float:
+def time_gpu(step: Step) -> float:
     """The sum of one call's kernels and copies, averaged over ten calls."""
     step()
     torch.cuda.synchronize()
@@ -43,6 +47,12 @@ def time_gpu(step: Callable[[], object]) -> float:
     events: Any = trace.events()
     microseconds: float = sum(e.device_time for e in events if e.device_type.name == "CUDA")
     return microseconds / 10 / 1e6
+
+
+def measure(steps: dict[str, Step], device: str) -> dict[str, float]:
+    if device == "cuda":
+        return {name: time_gpu(step) for name, step in steps.items()}
+    return time_cpu(steps)
 
 
 class Trial:
@@ -69,7 +79,8 @@ class Trial:
             self.training = self.to_tensor(cotangent), self.case.gradients(cotangent)
         return self.training
 
-    def measure(self, contender: str, mode: str) -> float:
+    def prepare(self, contender: str, mode: str) -> Step:
+        """A call that has been made once, and gave the right result."""
         function = self.contenders[contender]
         cotangent, expected = self.prepare_training() if mode == "train" else (None, [self.result])
         inputs = [x.detach().requires_grad_(mode == "train") for x in self.inputs]
@@ -83,4 +94,4 @@ class Trial:
         for number, (actual, wanted) in enumerate(zip(step(), expected, strict=True)):
             label = f"gradient {number}" if mode == "train" else "the result"
             report.check(f"{label} of {self.name}", actual.float().cpu().numpy(), wanted, tolerance)
-        return time_gpu(step) if self.device == "cuda" else time_cpu(step)
+        return step

@@ -53,8 +53,9 @@ static OwningOpRef<ModuleOp> lowerToLLVM(ModuleOp source,
   CpuPipelineOptions cpu;
   cpu.entry = options.entry;
   cpu.fuse = options.fuse;
-  if (options.cpu)
-    cpu.vectorBits = getVectorBits(*options.cpu);
+  cpu.vectorBits = options.cpu && !options.vectorBits
+                       ? getVectorBits(*options.cpu)
+                       : options.vectorBits;
   NvvmPipelineOptions gpu;
   setOptions(gpu, options, options.target == Target::CudaSim ? "llvm" : "isa");
   OwningOpRef<ModuleOp> module =

@@ -10,7 +10,8 @@ Test IR writes `!I` for the type of offsets and `!T` for that of values:
 
 JAGGED_TEST_TARGETS, such as "interp,cpu", overrides the list of targets. To
 locate a fault it also takes "decomposed" and "fused", the interpreter after those
-passes, and "cpu-unfused" or "cuda-sim-unfused".
+passes, and "cpu-unfused" or "cuda-sim-unfused". "cpu-128" and "cpu-512" run the
+schedules for SSE and AVX-512 on any CPU.
 
 With JAGGED_TEST_PTXAS=1, ptxas also assembles each program, which doubles the time.
 """
@@ -158,6 +159,8 @@ def run(
     elif target == "fused":
         passes = ("--jagged-insert-checks", "--jagged-decompose", "--jagged-fuse")
         ir, target = transform(ir, *passes), "interp"
+    elif target in ("cpu-128", "cpu-512"):
+        target, flags = "cpu", [*flags, f"--vector-bits={target.removeprefix('cpu-')}"]
     elif target.endswith("-unfused"):
         target, flags = target.removesuffix("-unfused"), [*flags, "--fuse=false"]
     with tempfile.TemporaryDirectory() as folder:
@@ -252,6 +255,8 @@ def assert_close(actual: Array, expected: ArrayLike, tolerance: float, name: str
 
 
 class ExecutionTest(unittest.TestCase):
+    targets = TARGETS
+
     def check(
         self,
         ir: str,
@@ -269,7 +274,7 @@ class ExecutionTest(unittest.TestCase):
         The default tolerance is that of `!T`. With `unfused`, each compiled
         target also runs without fusion.
         """
-        targets = TARGETS + UNFUSED_TARGETS * unfused
+        targets = self.targets + UNFUSED_TARGETS * unfused
         ir = specialize(ir, **aliases)
         if tolerance is None:
             tolerance = TOLERANCES.get(aliases.get("T", "f32"), 0)
@@ -292,7 +297,7 @@ class ExecutionTest(unittest.TestCase):
     ) -> None:
         """Expects every target to give one error that matches all `patterns`."""
         ir = specialize(ir, **aliases)
-        for target in TARGETS:
+        for target in self.targets:
             with self.subTest(target=target, entry=entry, patterns=patterns, **aliases):
                 with self.assertRaises(Refusal) as caught:
                     run(ir, arguments, entry=entry, target=target)

@@ -35,6 +35,7 @@ struct Request {
   std::string ir, passes, entry, target, chip, outputs;
   std::vector<std::string> inputs;
   bool fuse = true, optimize = true;
+  int vectorBits = 0;
 };
 
 bool fromJSON(const json::Value &value, Request &request, json::Path path) {
@@ -47,7 +48,8 @@ bool fromJSON(const json::Value &value, Request &request, json::Path path) {
          fields.mapOptional("outputs", request.outputs) &&
          fields.mapOptional("inputs", request.inputs) &&
          fields.mapOptional("fuse", request.fuse) &&
-         fields.mapOptional("optimize", request.optimize);
+         fields.mapOptional("optimize", request.optimize) &&
+         fields.mapOptional("vector_bits", request.vectorBits);
 }
 } // namespace
 
@@ -71,7 +73,8 @@ static Expected<CallResult> call(func::FuncOp function, ArrayRef<Array> inputs,
                .target = isCpu ? Target::Cpu : Target::CudaSim,
                .chip = request.chip,
                .fuse = request.fuse,
-               .optimize = request.optimize});
+               .optimize = request.optimize,
+               .vectorBits = static_cast<unsigned>(request.vectorBits)});
   if (failed(entry))
     return makeError("the function does not compile");
   jagged_device_t *device = nullptr;

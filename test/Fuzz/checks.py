@@ -84,7 +84,8 @@ class Targets:
         what = f"{call.entry} on {target}{'' if fuse else ', unfused'}"
         optimize = target == "cpu" and bool(self.random.random() < 0.05)
         chip = str(self.random.choice(("sm_80", "sm_90a")))
-        actual, command = server.run(call, target, fuse, optimize, chip), server.command
+        bits = int(self.random.choice((128, 256, 512)))
+        actual, command = server.run(call, target, fuse, optimize, chip, bits), server.command
         try:
             compare(what, actual, self.expected, self.tolerance)
         except Mismatch:

@@ -64,13 +64,14 @@ class Server:
         self.command = f"jagged-opt program.mlir --pass-pipeline='builtin.module({passes})'"
         return self.request("passes", ir=call.ir, passes=passes)["ir"]
 
-    def run(self, call, target="interp", fuse=True, optimize=False, chip="sm_80"):
+    def run(self, call, target="interp", fuse=True, optimize=False, chip="sm_80", vector_bits=0):
         self.call = call
         paths = save_inputs(call, self.folder)
         self.command = " ".join(
             [
                 f"jagged-run program.mlir --entry={call.entry} --target={target} --check-memory",
                 f"--fuse={fuse} --optimize={optimize} --chip={chip}".lower(),
+                f"--vector-bits={vector_bits}",
                 *(f"--input={path.name}" for path in paths),
             ]
         )
@@ -82,6 +83,7 @@ class Server:
             chip=chip,
             fuse=fuse,
             optimize=optimize,
+            vector_bits=vector_bits,
             inputs=[*map(str, paths)],
             outputs=str(self.folder / "output"),
         )

@@ -66,6 +66,10 @@ struct Options : SharedOptions {
       "misalign-inputs", cl::Hidden,
       cl::desc("Start each input one element past an aligned address"),
       cl::cat(category)};
+  cl::opt<unsigned> vectorBits{
+      "vector-bits", cl::Hidden,
+      cl::desc("Run the schedules for a CPU with other vectors than this one"),
+      cl::value_desc("128|256|512"), cl::cat(category)};
 };
 
 struct DeviceDeleter {
@@ -169,6 +173,7 @@ call(func::FuncOp function, ArrayRef<Array> arguments, const Options &options) {
   CompileOptions compilation{function.getName().str(), device->target};
   compilation.fuse = options.fuse;
   compilation.optimize = options.optimize;
+  compilation.vectorBits = options.vectorBits;
   compilation.allowTf32 = options.allowTf32;
   compilation.chip =
       options.chip.empty()

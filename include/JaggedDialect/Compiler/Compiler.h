@@ -42,6 +42,9 @@ struct CompileOptions {
   std::optional<CpuLevel> cpu = std::nullopt;
   /// Whether a GPU may round the factors of `f32` products to tf32.
   bool allowTf32 = false;
+  /// The size of the CPU's vectors to plan for, or 0 for that of `cpu`. LLVM
+  /// splits those that are too large, so any machine runs any size.
+  unsigned vectorBits = 0;
 };
 
 /// The chip to compile for to run on a GPU of this compute capability, such as

@@ -228,7 +228,10 @@ std::optional<Schedule> StoreKernel::pickSchedule(const Reduction &reduction,
     bool isDense = storage.raggedAxes.empty();
     if (!(isDense && (hasRaggedK || reduction.prefersSplittingK())) &&
         getFactors(reduction, axes, 0))
-      return Schedule::RaggedM;
+      return fillsTile(
+                 {reduction.loopSizes[reduction.tokenLoop], loopSizes.back()})
+                 ? std::optional(Schedule::RaggedM)
+                 : std::nullopt;
     if (isDense)
       return getFactors(reduction, axes,
                         static_cast<int>(loopSizes.size()) - 2) &&

@@ -2,14 +2,17 @@
 //
 // A task takes a group of columns, whose totals fit in a buffer on the stack.
 // It runs the stages one after another on a row, which stays in cache between
-// them. A stage sweeps the row in tiles of a few tokens: memory is read in
-// order, and within a tile a vector of totals stays in registers.
+// them. A stage sweeps the row in tiles of a few tokens. Where it reads from
+// memory it takes a token at a time, as any other order halves the rate at
+// which the hardware fetches. Where it reads from cache it takes a vector of
+// columns at a time, whose totals then stay in registers.
 //
 // A long row takes one more pass over the batch for each accumulator. In pass p
 // each piece merges the partials of the stages before p, then runs stage p.
 
 #include "JaggedDialect/Conversion/KernelCodegen/StageEmitter.h"
 #include "Tasks.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace mlir::jagged;
@@ -29,6 +32,9 @@ struct ColumnVector {
   Value position;
 };
 
+/// Where a stage finds its inputs.
+enum class Source { Memory, Cache };
+
 class RowReduction {
 public:
   RowReduction(CodeBuilder &b, const Kernel &kernel, Target target);
@@ -46,11 +52,19 @@ private:
   Values sumAlongTokens(const RowCode &row, unsigned number, TokenRange tokens);
   void forEachCacheLine(const ColumnVector &columns, Value token,
                         function_ref<void(const Points &)> body);
-  void prefetchNextTile(const RowCode &row, TokenRange tile, Value end);
+  void
+  streamTokens(const RowCode &row, const Stage &stage, TokenRange tile,
+               Value end,
+               function_ref<void(const ColumnVector &, StageEmitter &)> body);
   void prefetch(const RowCode &row, unsigned number,
                 const ColumnVector &columns, Value token);
-  void accumulate(const RowCode &row, unsigned number, TokenRange tokens);
-  void writeResult(const RowCode &row, TokenRange tokens);
+  void accumulateFromMemory(const RowCode &row, unsigned number,
+                            TokenRange tokens);
+  void accumulateFromCache(const RowCode &row, unsigned number,
+                           TokenRange tokens);
+  void accumulate(const RowCode &row, unsigned number, TokenRange tokens,
+                  Source source);
+  void writeResult(const RowCode &row, TokenRange tokens, Source source);
   Value getPartialPosition(Value slot, const ColumnVector &columns);
   void mergePartials(unsigned number, const Pieces &pieces);
   void emitPiece(const RowCode &row, unsigned pass, const Pieces &pieces,
@@ -71,7 +85,7 @@ private:
 
   /// The current task's group, and its totals for each accumulator.
   Value group;
-  Values totals;
+  Values totals, tileTotals;
   /// For each stage, its token scalars for the current tile.
   SmallVector<Values> tokenScalars;
 };
@@ -93,6 +107,8 @@ RowReduction::RowReduction(CodeBuilder &b, const Kernel &kernel, Target target)
   lineSize = b.index(laneColumn ? kernel.getColumns()[*laneColumn]
                                 : b.product(kernel.getColumns()));
   groupWidth = b.max(b.min(lineSize, kGroupSize), 1);
+  if (laneColumn)
+    groupWidth = b.mul(b.ceilDiv(groupWidth, narrow), narrow);
   groupLines = b.max(b.min(b.div(kGroupSize, groupWidth), numLines), 1);
   groupsPerLine = b.ceilDiv(lineSize, groupWidth);
   numGroups = b.mul(b.ceilDiv(numLines, groupLines), groupsPerLine);
@@ -112,14 +128,18 @@ void RowReduction::forEachColumnVector(
   Values indices(kernel.getColumns().size(), b.index(0));
   Values at = b.delinearize(group, {OpFoldResult(), groupsPerLine});
   Value firstLine = b.mul(at[0], groupLines), first = b.mul(at[1], groupWidth);
+  auto step = [&](int64_t width) { return width == narrow ? narrow : 1; };
   auto emitLine = [&](Value line) {
     llvm::copy(b.delinearize(b.add(firstLine, line), lineSizes),
                indices.begin());
-    forEachVector(b, 0, b.min(b.sub(lineSize, first), groupWidth), widest,
-                  narrow, [&](Value i, int64_t width) {
-                    indices[*laneColumn] = b.add(i, first);
-                    body({indices, width, b.add(b.mul(line, groupWidth), i)});
-                  });
+    forEachVector(
+        b, 0, b.min(b.sub(lineSize, first), groupWidth), widest, narrow,
+        [&](Value i, int64_t width) {
+          indices[*laneColumn] = b.add(i, first);
+          // A vector that stepped back has totals of its own.
+          Value place = b.mul(b.ceilDiv(i, step(width)), step(width));
+          body({indices, width, b.add(b.mul(line, groupWidth), place)});
+        });
   };
   b.loop(0, b.min(b.sub(numLines, firstLine), groupLines), 1, emitLine);
 }
@@ -217,23 +237,39 @@ void RowReduction::forEachCacheLine(const ColumnVector &columns, Value token,
   }
 }
 
-/// Fetches the first stage's next tile in the order of memory, which the
-/// hardware then follows too. After the last tile that is the next row.
-void RowReduction::prefetchNextTile(const RowCode &row, TokenRange tile,
-                                    Value end) {
-  auto fetch = [&](Value first, Value last, bool isInBounds) {
-    b.loop(first, last, 1, [&](Value token) {
-      forEachColumnVector([&](const ColumnVector &columns) {
-        forEachCacheLine(columns, token, [&](const Points &points) {
-          StageEmitter(b, row, accumulators.front(), points)
-              .prefetchInputs(isInBounds);
-        });
+/// Whether a stage reads integers, which may say where to read next.
+static bool mayLookUp(const Stage &stage) {
+  auto isInteger = [](Value value) { return value.getType().isIntOrIndex(); };
+  linalg::GenericOp op = stage.op;
+  return llvm::any_of(op.getRegionInputArgs(), isInteger) ||
+         llvm::any_of(op.getBody()->getOps<memref::LoadOp>(), isInteger);
+}
+
+/// Runs `body` on a tile in the order of memory. The hardware follows that by
+/// itself, but not lookups, so those of the next tile up to `end` are fetched.
+void RowReduction::streamTokens(
+    const RowCode &row, const Stage &stage, TokenRange tile, Value end,
+    function_ref<void(const ColumnVector &, StageEmitter &)> body) {
+  auto numEarlier = static_cast<unsigned>(&stage - kernel.stages.data());
+  auto fetch = [&](Value token) {
+    forEachColumnVector([&](const ColumnVector &columns) {
+      forEachCacheLine(columns, token, [&](const Points &points) {
+        StageEmitter(b, row, stage, points).prefetchInputs(/*isInBounds=*/true);
       });
     });
   };
-  Value last = b.add(tile.last, b.sub(tile.last, tile.first));
-  fetch(tile.last, b.min(last, end), /*isInBounds=*/true);
-  fetch(end, last, /*isInBounds=*/false);
+  b.loop(tile.first, tile.last, 1, [&](Value token) {
+    Value ahead = b.add(token, kTokensPerTile);
+    if (mayLookUp(stage))
+      b.when(b.lt(ahead, end), [&] { fetch(ahead); });
+    Values scalars = StageEmitter::computeTokenScalars(b, row, stage, token);
+    forEachColumnVector([&](const ColumnVector &columns) {
+      Values current = loadTotals(columns, numEarlier);
+      StageEmitter emitter(b, row, stage, getPoints(columns, token),
+                           [&](unsigned i) { return current[i]; });
+      body(columns, emitter.withTokenScalars(scalars));
+    });
+  });
 }
 
 /// Keeps memory busy in the later stages: the last sum fetches the place of the
@@ -253,24 +289,37 @@ void RowReduction::prefetch(const RowCode &row, unsigned number,
                      });
 }
 
-void RowReduction::accumulate(const RowCode &row, unsigned number,
-                              TokenRange tokens) {
-  const Stage &stage = accumulators[number];
-  tokens = row.clip(b, stage, tokens);
-  if (!laneColumn) {
-    for (auto [position, sum] :
-         llvm::enumerate(sumAlongTokens(row, number, tokens)))
-      storeLanes(b, sum, totals[number], b.index(position));
-    return;
-  }
-
-  forEachColumnVector([&](const ColumnVector &columns) {
-    storeLanes(b, stage.combiner.createIdentity(b, columns.width),
-               totals[number], columns.position);
+/// Sums each tile apart, which keeps the rounding error of a long row small.
+void RowReduction::accumulateFromMemory(const RowCode &row, unsigned number,
+                                        TokenRange tokens) {
+  const Combiner &combiner = accumulators[number].combiner;
+  auto addTo = [&](Value buffer, const ColumnVector &columns, Value term) {
+    Value sum = loadLanes(b, buffer, columns.position, columns.width);
+    storeLanes(b, combiner.combine(b, sum, term), buffer, columns.position);
+  };
+  Value tileTotal = tileTotals[number];
+  b.loop(tokens.first, tokens.last, kTokensPerTile, [&](Value first) {
+    forEachColumnVector([&](const ColumnVector &columns) {
+      storeLanes(b, combiner.createIdentity(b, columns.width), tileTotal,
+                 columns.position);
+    });
+    streamTokens(row, accumulators[number],
+                 {first, b.min(b.add(first, kTokensPerTile), tokens.last)},
+                 tokens.last,
+                 [&](const ColumnVector &columns, StageEmitter &term) {
+                   addTo(tileTotal, columns, term.getResult());
+                 });
+    forEachColumnVector([&](const ColumnVector &columns) {
+      addTo(totals[number], columns,
+            loadLanes(b, tileTotal, columns.position, columns.width));
+    });
   });
+}
+
+void RowReduction::accumulateFromCache(const RowCode &row, unsigned number,
+                                       TokenRange tokens) {
+  const Stage &stage = accumulators[number];
   forEachTile(row, number, tokens, [&](TokenRange tile) {
-    if (number == 0)
-      prefetchNextTile(row, tile, tokens.last);
     forEachColumnVector([&](const ColumnVector &columns) {
       Values current = loadTotals(columns, number + 1);
       Value sum = b.loop(
@@ -289,7 +338,29 @@ void RowReduction::accumulate(const RowCode &row, unsigned number,
   });
 }
 
-void RowReduction::writeResult(const RowCode &row, TokenRange tokens) {
+void RowReduction::accumulate(const RowCode &row, unsigned number,
+                              TokenRange tokens, Source source) {
+  const Stage &stage = accumulators[number];
+  tokens = row.clip(b, stage, tokens);
+  if (!laneColumn) {
+    for (auto [position, sum] :
+         llvm::enumerate(sumAlongTokens(row, number, tokens)))
+      storeLanes(b, sum, totals[number], b.index(position));
+    return;
+  }
+
+  forEachColumnVector([&](const ColumnVector &columns) {
+    storeLanes(b, stage.combiner.createIdentity(b, columns.width),
+               totals[number], columns.position);
+  });
+  if (source == Source::Memory)
+    accumulateFromMemory(row, number, tokens);
+  else
+    accumulateFromCache(row, number, tokens);
+}
+
+void RowReduction::writeResult(const RowCode &row, TokenRange tokens,
+                               Source source) {
   const Stage &stage = kernel.getLastStage();
   auto write = [&](const Points &points, ValueRange current,
                    ValueRange scalars = {}) {
@@ -316,6 +387,10 @@ void RowReduction::writeResult(const RowCode &row, TokenRange tokens) {
                                        });
                          });
   }
+  if (source == Source::Memory)
+    return streamTokens(
+        row, stage, tokens, tokens.last,
+        [](const ColumnVector &, StageEmitter &result) { result.store(); });
   forEachTile(row, totals.size(), tokens, [&](TokenRange tile) {
     forEachColumnVector([&](const ColumnVector &columns) {
       Values current = loadTotals(columns, totals.size());
@@ -356,8 +431,8 @@ void RowReduction::emitPiece(const RowCode &row, unsigned pass,
     mergePartials(number, pieces);
   TokenRange tokens = pieces.getTokens(b, piece);
   if (pass == accumulators.size())
-    return writeResult(row, tokens);
-  accumulate(row, pass, tokens);
+    return writeResult(row, tokens, Source::Memory);
+  accumulate(row, pass, tokens, Source::Memory);
   forEachColumnVector([&](const ColumnVector &columns) {
     storeLanes(b, loadTotals(columns, pass + 1).back(), partials[pass],
                getPartialPosition(b.add(pieces.firstSlot, piece), columns));
@@ -366,9 +441,10 @@ void RowReduction::emitPiece(const RowCode &row, unsigned pass,
 
 void RowReduction::emitPass(unsigned pass) {
   auto setUp = [&] {
-    totals = llvm::map_to_vector(accumulators, [&](const Stage &stage) {
-      return createStackBuffer(b, kGroupSize, stage.getElementType());
-    });
+    for (Values *buffers : {&totals, &tileTotals})
+      *buffers = llvm::map_to_vector(accumulators, [&](const Stage &stage) {
+        return createStackBuffer(b, kGroupSize, stage.getElementType());
+      });
     tokenScalars =
         llvm::map_to_vector(kernel.stages, [&](const Stage &stage) -> Values {
           return llvm::map_to_vector(
@@ -389,8 +465,8 @@ void RowReduction::emitPass(unsigned pass) {
     RowCode row(b, kernel, share.row);
     TokenRange tokens = {b.index(0), share.rowLength};
     for (unsigned number = 0; number < accumulators.size(); ++number)
-      accumulate(row, number, tokens);
-    writeResult(row, tokens);
+      accumulate(row, number, tokens, number ? Source::Cache : Source::Memory);
+    writeResult(row, tokens, Source::Cache);
   };
   Value tokensPerTask =
       pass == 0 ? b.div(kElementsPerTask, groupSize) : cutter.wholeRow;

@@ -80,10 +80,16 @@ void cpu::forEachVector(CodeBuilder &b, Operand first, Operand last,
       body(next, *rest);
     return;
   }
-  if (narrow < widest)
-    cover(narrow);
-  if (std::min(narrow, widest) > 1)
-    cover(1);
+  if (widest == 1)
+    return;
+  narrow = std::min(narrow, widest);
+  b.when(
+      b.le(narrow, b.sub(last, first)),
+      [&] {
+        b.loop(next, last, narrow,
+               [&](Value i) { body(b.min(i, b.sub(last, narrow)), narrow); });
+      },
+      [&] { cover(1); });
 }
 
 std::optional<unsigned> cpu::chooseLaneColumn(const Kernel &kernel) {

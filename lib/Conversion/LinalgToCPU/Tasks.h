@@ -49,8 +49,10 @@ void emitRowTasks(CodeBuilder &b, const Kernel &kernel, const TaskGrid &grid,
                   function_ref<void()> setUp,
                   function_ref<void(const RowShare &)> body);
 
-/// Covers `[first, last)` with vectors of `widest` lanes, then of `narrow`,
-/// then with scalars. A constant remainder is one vector of its own width.
+/// Covers `[first, last)` with vectors of `widest` lanes, then of `narrow`, of
+/// which the last one steps back to end at `last`. So `body` may get an index
+/// twice. A range too short for that takes scalars, and a constant remainder is
+/// one vector of its own width.
 void forEachVector(CodeBuilder &b, Operand first, Operand last, int64_t widest,
                    int64_t narrow, function_ref<void(Value, int64_t)> body);
 

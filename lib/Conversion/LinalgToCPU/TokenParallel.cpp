@@ -39,6 +39,32 @@ static Value shouldBypassCache(CodeBuilder &b, const Kernel &kernel,
   return b.lt(kCacheBytes / bytes, elements);
 }
 
+/// A row of narrow tokens is over before the hardware has begun to fetch it,
+/// unless it follows the one before. So fetch the start of a later row.
+static void prefetchLaterRow(CodeBuilder &b, const Kernel &kernel,
+                             const RowShare &share) {
+  constexpr int64_t kRowsAhead = 2, kMaxLines = 16;
+  const Stage &stage = kernel.getLastStage();
+  Values first = listColumns(b, kernel).front();
+  int64_t bits = *getConstantIntValue(b.product(kernel.getColumns())) *
+                 stage.getElementType().getIntOrFloatBitWidth();
+  int64_t tokensPerLine = kCacheLineBytes * 8 / bits;
+  Value later = b.add(share.row, kRowsAhead);
+  // After a row of under a line, finding the later one costs more than it
+  // saves.
+  Value isWorthIt = b.lt(tokensPerLine, share.rowLength);
+  b.when(b.both(b.lt(later, kernel.getNumRows()), isWorthIt), [&] {
+    RowCode row(b, kernel, later);
+    TokenRange tokens =
+        row.clip(b, stage, {b.index(0), b.index(kMaxLines * tokensPerLine)});
+    b.loop(tokens.first, tokens.last, tokensPerLine, [&](Value token) {
+      Points points{first};
+      points.loops.insert(points.loops.begin(), token);
+      StageEmitter(b, row, stage, points).prefetchInputs();
+    });
+  });
+}
+
 static void emitTokens(CodeBuilder &b, const RowCode &row, TokenRange tokens,
                        int64_t widest, int64_t narrow, bool bypassesCache) {
   const Stage &stage = row.kernel.getLastStage();
@@ -89,6 +115,8 @@ void cpu::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel,
     TaskGrid grid{tokensPerTask, b.index(1)};
     grid.endsInFence = bypassesCache;
     emitRowTasks(b, kernel, grid, nullptr, [&](const RowShare &share) {
+      if (kernel.offsets && !chooseLaneColumn(kernel))
+        prefetchLaterRow(b, kernel, share);
       RowCode row(b, kernel, share.row);
       TokenRange window = {b.max(share.window.first, 0), share.window.last};
       emitTokens(b, row, row.clip(b, stage, window), widest, narrow,

@@ -70,16 +70,24 @@ def _unknown_size(like: Tensor) -> torch.SymInt:
     return size
 
 
+def is_narrow(size: int | None) -> bool:
+    """Whether a size is always compiled in: a kernel has to know it to fill its vectors."""
+    return size is not None and 0 < size < 8
+
+
 def specialized(build: Callable[..., _T], *, generalizes: bool = True) -> Callable[..., _T]:
     """Memoises `build(sizes, *key)`. If it `generalizes`, a size that has ever changed is None."""
     built: dict[Hashable, list[tuple[_Pattern, _T]]] = {}
 
     @functools.wraps(build)
     def choose(sizes: Sequence[Any], *key: Hashable) -> _T:
-        versions = built.get((len(sizes), key))
-        if versions is None:
-            versions = built[len(sizes), key] = []
         known = tuple([s if type(s) is int else _fix(s) for s in sizes])
+        return choose_known(known, key)
+
+    @functools.lru_cache(maxsize=1024)
+    def choose_known(known: _Pattern, key: Hashable) -> _T:
+        narrow = tuple(size if is_narrow(size) else None for size in known)
+        versions = built.setdefault((narrow, key), [])
         for pattern, result in versions:
             if pattern == known or (generalizes and _common(pattern, known) == pattern):
                 return result

@@ -1,12 +1,14 @@
 """Dense sizes in IR text, which become dynamic once they have been seen to change.
 
 The tracer writes each dense size as a *slot*. Two traces that differ only in their slots come from
-the same code, and a slot that differs between them is a `?` from then on.
+the same code, and a slot that differs between them is a `?` from then on, unless it is narrow.
 """
 
 import math
 import re
 from typing import TypeAlias
+
+from jagged.torch._shapes import is_narrow
 
 # A slot's value unless it has changed, and a number shared by slots that were always equal.
 _State: TypeAlias = tuple[str | None, int]
@@ -36,9 +38,13 @@ def as_op(size: int) -> str:
     return f"arith.constant {size} : index" if size in (0, 1) else f"\0V{size}\0"
 
 
+def _size_of(slot: re.Match[str]) -> int:
+    return math.prod(map(int, slot[2].split("*")))
+
+
 def _advance(text: str, history: History) -> list[_State]:
     values = [value for _, value in _SLOT.findall(text)]
-    code = _SLOT.sub("\0\\1", text)
+    code = _SLOT.sub(lambda slot: slot[0] if is_narrow(_size_of(slot)) else f"\0{slot[1]}", text)
     groups: dict[tuple[_State, str], int] = {}
     history[code] = [
         (value if value == state[0] else None, groups.setdefault((state, value), len(groups)))
@@ -53,7 +59,7 @@ def resolve(text: str, history: History) -> tuple[str, dict[str, int]]:
     named: dict[str, int] = {}
 
     def fill(slot: re.Match[str]) -> str:
-        kind, size = slot[1], math.prod(map(int, slot[2].split("*")))
+        kind, size = slot[1], _size_of(slot)
         fixed, group = next(states)
         if fixed is not None:
             return {"O": "", "V": f"arith.constant {size} : index"}.get(kind, str(size))
