@@ -1,4 +1,5 @@
 jagged_library(JaggedCudaSim
+  Accesses.cpp
   AsyncProxy.cpp
   Driver.cpp
   Fiber.cpp
@@ -8,6 +9,7 @@ jagged_library(JaggedCudaSim
   MathLibrary.cpp
   Memory.cpp
   Program.cpp
+  Synchronization.cpp
   TensorCores.cpp
   TileInstructions.cpp
   LINK jagged_runtime)

@@ -1,138 +1,18 @@
-#include "Grid.h"
+// Which block and which thread runs next.
 
-#include "AsyncProxy.h"
+#include "Threads.h"
 
-#include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/SmallVector.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MathExtras.h"
 
-#include <array>
-#include <bit>
-#include <cstring>
 #include <numeric>
-#include <random>
 
 namespace mlir::jagged::sim {
 using namespace hooks;
 
-namespace {
-
-constexpr uint32_t kMaxResidentBlocks = 8;
+static constexpr uint32_t kMaxResidentBlocks = 8;
 /// Rounds in which every thread only polls, after which none is expected to
 /// see anything new.
-constexpr int kMaxIdleRounds = 1000;
-
-struct AsyncCopy {
-  void *destination;
-  const void *source;
-  uint32_t bytes, sourceBytes, group;
-};
-
-struct Thread {
-  uint32_t getLane() const { return index % kWarpSize; }
-
-  uint32_t index = 0;
-  /// Null unless the thread has started and not finished.
-  char *stack = nullptr;
-  Continuation continuation = nullptr;
-
-  /// The barrier or warp operation at which the thread waits.
-  const void *site = nullptr;
-  uint32_t mask = 0, sourceLane = 0, offered = 0;
-  /// Its outcome: the source lane's value, and the votes.
-  uint32_t received = 0, votes = 0;
-  /// Those of `running::joinWarp`, until its action has run.
-  Word *words = nullptr;
-
-  /// Hashes of addresses and the values found there.
-  std::array<uint64_t, 4> recentPolls = {};
-  uint32_t numCopyGroups = 0;
-  llvm::SmallVector<AsyncCopy, 0> copies;
-};
-
-/// Sets of lanes.
-struct Warp {
-  uint32_t live = 0, inExchange = 0, atBarrier = 0;
-};
-
-struct Block {
-  uint32_t index = 0;
-  std::vector<Thread> threads;
-  llvm::SmallVector<Warp> warps;
-  /// The last runs first, so one warp gets as far ahead of the rest as it can.
-  llvm::SmallVector<Thread *, 0> ready;
-  llvm::SmallVector<Thread *, 0> spinning;
-  uint32_t numLive = 0, numAtBarrier = 0, barrierVotes = 0;
-  Memory shared;
-  llvm::SmallVector<void *> sharedAddresses;
-  void *dynamicShared = nullptr;
-  AsyncProxy proxy;
-};
-
-template <typename Action>
-void forEachLane(uint32_t lanes, const Action &action) {
-  for (; lanes != 0; lanes &= lanes - 1)
-    action(std::countr_zero(lanes));
-}
-
-class Grid {
-public:
-  Grid(const Launch &launch, const Memory &global, StackPool &stacks)
-      : launch(launch), global(global), stacks(stacks), random(launch.seed) {}
-
-  /// Returns the fault, or nothing.
-  std::string run();
-
-  /// The rest runs on the current thread's fiber.
-  void checkAccess(uintptr_t address, uint64_t bytes, uint64_t alignment,
-                   Space space, Access access);
-  uint32_t barrier(const void *site, bool predicate);
-  void exchange(const void *site, uint32_t mask, uint32_t value,
-                uint32_t sourceLane);
-  void spin();
-
-  template <typename... Values>
-  [[noreturn, gnu::noinline]] void fail(const char *format, Values... values) {
-    fault = llvm::formatv("block {0}, thread {1}: {2}", block->index,
-                          thread->index, llvm::formatv(format, values...));
-    abandon();
-  }
-
-  const Launch &launch;
-  Block *block = nullptr;
-  Thread *thread = nullptr;
-  bool madeProgress = false;
-
-private:
-  bool allocateShared(Block &resident);
-  void start(Block &resident, uint32_t index);
-  std::string describeDeadlock() const;
-
-  static void runThreads();
-  void finishThread();
-  Continuation takeNext();
-  void suspend();
-  [[noreturn]] void abandon();
-
-  void makeReady(uint32_t warp, uint32_t lanes);
-  void makeReady(uint32_t Warp::*lanes);
-  void completeBarrier();
-  uint32_t completeExchange(const Thread &member);
-  void poll(uintptr_t address, uint64_t bytes);
-  [[noreturn]] void failAccess(uintptr_t address, uint64_t bytes, Space space,
-                               Access access, uint64_t missedAlignment);
-
-  const Memory &global;
-  StackPool &stacks;
-  std::mt19937_64 random;
-  Continuation scheduler = nullptr;
-  std::string fault;
-};
-
-Grid *grid = nullptr;
-
-} // namespace
+static constexpr int kMaxIdleRounds = 1000;
 
 //===----------------------------------------------------------------------===//
 // Blocks
@@ -330,134 +210,6 @@ void Grid::makeReady(uint32_t Warp::*lanes) {
 }
 
 //===----------------------------------------------------------------------===//
-// Barriers and warp operations
-//===----------------------------------------------------------------------===//
-
-uint32_t Grid::barrier(const void *site, bool predicate) {
-  Thread &self = *thread;
-  Warp &warp = block->warps[self.index / kWarpSize];
-  if (warp.atBarrier != 0) {
-    uint32_t other =
-        self.index - self.getLane() + std::countr_zero(warp.atBarrier);
-    if (block->threads[other].site != site)
-      fail("thread {0} of the same warp waits at a different barrier", other);
-  }
-  self.site = site;
-  warp.atBarrier |= 1U << self.getLane();
-  ++block->numAtBarrier;
-  block->barrierVotes += predicate;
-  completeBarrier();
-  suspend();
-  return self.votes;
-}
-
-void Grid::completeBarrier() {
-  if (block->numAtBarrier != block->numLive)
-    return;
-  makeReady(&Warp::atBarrier);
-  for (Thread *released : block->ready)
-    released->votes = block->barrierVotes;
-  for (Warp &warp : block->warps)
-    warp.atBarrier = 0;
-  block->numAtBarrier = block->barrierVotes = 0;
-}
-
-void Grid::exchange(const void *site, uint32_t mask, uint32_t value,
-                    uint32_t sourceLane) {
-  uint32_t index = thread->index / kWarpSize, self = 1U << thread->getLane();
-  if (!(mask & self))
-    fail("the mask {0:x} of a warp operation leaves this thread out", mask);
-  thread->site = site;
-  thread->mask = mask;
-  thread->offered = value;
-  thread->sourceLane = sourceLane;
-  block->warps[index].inExchange |= self;
-  if (uint32_t released = completeExchange(*thread))
-    makeReady(index, released & ~self);
-  else
-    suspend();
-}
-
-/// Returns the lanes of `member`'s operation if all have arrived, or else none.
-uint32_t Grid::completeExchange(const Thread &member) {
-  Warp &warp = block->warps[member.index / kWarpSize];
-  uint32_t members = member.mask & warp.live;
-  if (members & ~warp.inExchange)
-    return 0;
-  Thread *lanes = &block->threads[member.index - member.getLane()];
-  bool isOneOperation = true;
-  uint32_t votes = 0;
-  forEachLane(members, [&](uint32_t lane) {
-    isOneOperation &=
-        lanes[lane].site == member.site && lanes[lane].mask == member.mask;
-    votes |= uint32_t{lanes[lane].offered != 0} << lane;
-  });
-  if (!isOneOperation)
-    return 0;
-  forEachLane(members, [&](uint32_t lane) {
-    uint32_t source = lanes[lane].sourceLane;
-    lanes[lane].received = members >> source & 1 ? lanes[source].offered : ~0U;
-    lanes[lane].votes = votes;
-  });
-  warp.inExchange &= ~members;
-  return members;
-}
-
-//===----------------------------------------------------------------------===//
-// Memory
-//===----------------------------------------------------------------------===//
-
-void Grid::checkAccess(uintptr_t address, uint64_t bytes, uint64_t alignment,
-                       Space space, Access access) {
-  auto contains = [&](Range range) { return range.contains(address, bytes); };
-  if (bytes == 0)
-    return;
-  bool isValid =
-      (space != Space::Shared &&
-       (global.contains(address, bytes) ||
-        llvm::any_of(launch.kernel.tables, contains))) ||
-      (space != Space::Global && block->shared.contains(address, bytes)) ||
-      (space == Space::Generic &&
-       contains({std::bit_cast<uintptr_t>(thread->stack), kStackBytes}));
-  if (!isValid || (address & (alignment - 1)) != 0)
-    failAccess(address, bytes, space, access, isValid ? alignment : 0);
-  if (space == Space::Shared)
-    block->proxy.noteAccess(thread->index, address, bytes,
-                            access == Access::Store);
-  if (access == Access::Poll)
-    poll(address, bytes);
-  else
-    madeProgress = true;
-}
-
-void Grid::failAccess(uintptr_t address, uint64_t bytes, Space space,
-                      Access access, uint64_t missedAlignment) {
-  bool isShared = space == Space::Shared || block->shared.contains(address, 1);
-  fault = llvm::formatv(
-      "block {0}, thread {1}: a {2} {3} of {4} bytes {5} is {6}", block->index,
-      thread->index, isShared ? "shared" : "global",
-      access == Access::Store ? "store" : "load", bytes,
-      (isShared ? block->shared : global).locate(address),
-      missedAlignment ? "not aligned to " + std::to_string(missedAlignment)
-                      : "out of bounds");
-  abandon();
-}
-
-/// Lets others run when the thread is about to read what it has read before.
-void Grid::poll(uintptr_t address, uint64_t bytes) {
-  uint64_t value = 0;
-  std::memcpy(&value, std::bit_cast<void *>(address),
-              std::min(bytes, sizeof value));
-  uint64_t hash = address * 0x9e3779b97f4a7c15 ^ value;
-  auto &recent = thread->recentPolls;
-  if (llvm::is_contained(recent, hash))
-    return spin();
-  std::shift_right(recent.begin(), recent.end(), 1);
-  recent.front() = hash;
-  madeProgress = true;
-}
-
-//===----------------------------------------------------------------------===//
 // Hooks
 //===----------------------------------------------------------------------===//
 
@@ -475,15 +227,6 @@ uint32_t hooks::readRegister(Register name) {
   llvm_unreachable("unknown register");
 }
 
-void *hooks::getSharedAddress(uint32_t variable) {
-  return grid->block->sharedAddresses[variable];
-}
-
-void hooks::checkAccess(uintptr_t address, uint64_t bytes, uint64_t alignment,
-                        Space space, Access access) {
-  grid->checkAccess(address, bytes, alignment, space, access);
-}
-
 void hooks::trapIf(uint32_t condition, Trap reason) {
   if (!condition)
     return;
@@ -491,61 +234,6 @@ void hooks::trapIf(uint32_t condition, Trap reason) {
              : reason == Trap::Unreachable
                  ? "reached unreachable code"
                  : "an integer division by zero, or one that overflows");
-}
-
-uint32_t hooks::barrier(uint32_t predicate) {
-  return grid->barrier(__builtin_return_address(0), predicate != 0);
-}
-
-uint64_t hooks::shuffle(Shuffle mode, uint32_t mask, uint32_t value,
-                        uint32_t operand, uint32_t clamp) {
-  Thread &self = *grid->thread;
-  int lane = static_cast<int>(self.getLane());
-  int offset = static_cast<int>(operand % kWarpSize);
-  int segmentBits = static_cast<int>((clamp >> 8) % kWarpSize);
-  int first = lane & segmentBits;
-  int bound = first | (static_cast<int>(clamp % kWarpSize) & ~segmentBits);
-  int source = mode == Shuffle::Up          ? lane - offset
-               : mode == Shuffle::Down      ? lane + offset
-               : mode == Shuffle::Butterfly ? lane ^ offset
-                                            : first | (offset & ~segmentBits);
-  bool isInRange = mode == Shuffle::Up ? source >= bound : source <= bound;
-  grid->exchange(__builtin_return_address(0), mask, value,
-                 isInRange ? source : lane);
-  return uint64_t{isInRange} << 32 | self.received;
-}
-
-uint32_t hooks::ballot(uint32_t mask, uint32_t predicate) {
-  Thread &self = *grid->thread;
-  grid->exchange(__builtin_return_address(0), mask, predicate, self.getLane());
-  return self.votes;
-}
-
-void hooks::copyAsync(void *destination, const void *source, uint32_t bytes,
-                      uint32_t sourceBytes) {
-  if (sourceBytes > bytes)
-    grid->fail("an asynchronous copy of {0} bytes reads {1}", bytes,
-               sourceBytes);
-  checkAccess(std::bit_cast<uintptr_t>(destination), bytes, bytes,
-              Space::Shared, Access::Store);
-  checkAccess(std::bit_cast<uintptr_t>(source), sourceBytes, bytes,
-              Space::Global, Access::Load);
-  std::memset(destination, kPoisonByte, bytes);
-  grid->thread->copies.push_back(
-      {destination, source, bytes, sourceBytes, grid->thread->numCopyGroups});
-}
-
-void hooks::commitCopies() { ++grid->thread->numCopyGroups; }
-
-void hooks::awaitCopies(uint32_t numPendingGroups) {
-  Thread &self = *grid->thread;
-  llvm::erase_if(self.copies, [&](const AsyncCopy &copy) {
-    if (copy.group + numPendingGroups >= self.numCopyGroups)
-      return false;
-    std::memset(copy.destination, 0, copy.bytes);
-    std::memcpy(copy.destination, copy.source, copy.sourceBytes);
-    return true;
-  });
 }
 
 uint32_t running::getThread() { return grid->thread->index; }
@@ -557,32 +245,5 @@ void running::fail(const llvm::Twine &message) {
 void running::noteProgress() { grid->madeProgress = true; }
 
 void running::spin() { grid->spin(); }
-
-/// The lane that arrives last is the first to go on.
-void running::joinWarp(
-    const void *site, Word *words,
-    llvm::function_ref<void(llvm::ArrayRef<Word *>)> action) {
-  Thread &self = *grid->thread;
-  self.words = words;
-  grid->exchange(site, ~0U, true, self.getLane());
-  if (!self.words)
-    return;
-  if (self.votes != ~0U)
-    fail("an instruction needs all 32 lanes of the warp");
-  std::array<Word *, kWarpSize> all;
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane)
-    all[lane] = std::exchange((&self - self.getLane())[lane].words, nullptr);
-  action(all);
-}
-
-bool running::isShared(uintptr_t address, size_t bytes) {
-  return grid->block->shared.contains(address, bytes);
-}
-
-uintptr_t running::getDynamicShared() {
-  return std::bit_cast<uintptr_t>(grid->block->dynamicShared);
-}
-
-AsyncProxy &running::getAsyncProxy() { return grid->block->proxy; }
 
 } // namespace mlir::jagged::sim

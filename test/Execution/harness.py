@@ -13,7 +13,7 @@ locate a fault it also takes "decomposed" and "fused", the interpreter after tho
 passes, and "cpu-unfused" or "cuda-sim-unfused". "cpu-128" and "cpu-512" run the
 schedules for SSE and AVX-512 on any CPU.
 
-With JAGGED_TEST_PTXAS=1, ptxas also assembles each program, which doubles the time.
+Under lit, ptxas also assembles each program that runs on a GPU target: see assembler.py.
 """
 
 import ctypes
@@ -27,6 +27,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import assembler
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -34,6 +35,7 @@ Array = NDArray[Any]
 
 ROOT = Path(__file__).resolve().parents[2]
 CHIPS = ("sm_80", "sm_90a")
+CODE_FLAGS = ("--allow-tf32", "--fuse=false")
 FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGERS = ("i8", "i16", "i32", "i64")
 # NumPy has no bf16, so those values travel as f32.
@@ -124,15 +126,13 @@ def count_results(ir: str, entry: str) -> int:
 @functools.cache
 def assemble(ir: str, entry: str, chips: Sequence[str] = CHIPS, *flags: str) -> None:
     """Has ptxas assemble the kernels, and fails on a spill or a serialised wgmma."""
-    with tempfile.TemporaryDirectory() as folder:
-        for chip in chips:
+    ptx = ""
+    for chip in chips:
+        # Only kernels on the tensor cores differ between chips.
+        if not ptx or "mma.sync" in ptx:
             options = (f"--entry={entry}", "--emit=ptx", f"--chip={chip}", *flags)
-            ptx = Path(folder, "kernels.ptx")
-            ptx.write_text(call("jagged-run", "-", *options, stdin=ir))
-            command = ["ptxas", "-v", f"--gpu-name={chip}", str(ptx), "-o", f"{ptx}.cubin"]
-            done = subprocess.run(command, capture_output=True, text=True, check=False)
-            is_slow = re.search(r"\b[1-9]\d* bytes spill|\(C75\d\d\)", done.stderr)
-            assert not done.returncode and not is_slow, f"@{entry} for {chip}:\n{done.stderr}"
+            ptx = call("jagged-run", "-", *options, stdin=ir)
+        assembler.check(ptx, chip)
 
 
 def vjp(ir: str, entry: str = "f", **aliases: str) -> str:
@@ -173,8 +173,8 @@ def run(
                 command.append(f"--input={argument!s}")
         outputs = [Path(folder, f"output{n}.npy") for n in range(count_results(ir, entry))]
         call("jagged-run", "-", *command, *(f"--output={path}" for path in outputs), stdin=ir)
-        if target.startswith("cuda") and os.environ.get("JAGGED_TEST_PTXAS"):
-            assemble(ir, entry)
+        if target.startswith("cuda") and assembler.RECORDS:
+            assemble(ir, entry, CHIPS, *(flag for flag in flags if flag in CODE_FLAGS))
         return [np.load(path) for path in outputs]
 
 

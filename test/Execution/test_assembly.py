@@ -34,6 +34,13 @@ class AssemblyTest(unittest.TestCase):
                 else:
                     assemble(get_workload(entry), entry)
 
+    def test_widths(self):
+        for type, width in (("bf16", 1), ("bf16", 3), ("bf16", 100), ("f32", 3), ("f32", "?")):
+            with self.subTest(type=type, width=width):
+                assemble(vjp(get_workload("softmax", type, width), "softmax"), "softmax_vjp")
+                for entry in ("from_padded", "row_sum"):
+                    assemble(get_workload(entry, type, width), entry)
+
     def test_sort_scan_and_scatter(self):
         assemble(vjp(LOOKUP, T="bf16"), "f_vjp")
 

@@ -67,6 +67,19 @@ func.func @f(%x: !X, %w: !W, %o: tensor<?x!I>) -> (!X, !W) {
   return %z, %c : !X, !W
 }"""
 
+# Experts with an activation that reads its product twice.
+EXPERTS = """
+!X = tensor<?x40x!T>
+!W = tensor<?x40x40x!T>
+func.func @f(%x: !X, %w: !W, %o: tensor<?x!I>, %cap: index) -> !X {
+  %rows = jagged.partition %x by %o : !X, tensor<?x!I>
+  %hidden = jagged.dense_bmm %x, %w over %rows cap %cap : !X, !W -> !X
+  %gate = math.cos %hidden : !X
+  %active = arith.addf %hidden, %gate : !X
+  %y = jagged.dense_bmm %active, %w over %rows : !X, !W -> !X
+  return %y : !X
+}"""
+
 
 def get_products(k, n, heads=""):
     sizes = {"$K": f"{heads}{k}", "$N": f"{heads}{n}", "$W": f"{heads}{k}x{n}"}
@@ -146,6 +159,12 @@ class TensorCoresTest(ExecutionTest):
         rows = Rows(SHORT, before=2, after=1)
         arguments = [rows.random(40, type="f16"), random((4, 40, 40), "f16"), rows.offsets]
         self.check_chips(COMPUTED, arguments, wgmma=False, T="f16")
+
+    def test_an_activation_between_products(self):
+        rows = Rows(SHORT, before=2, after=1)
+        arguments = [rows.random(40, type="f16"), random((4, 40, 40), "f16") / 8, rows.offsets, 99]
+        self.assertNotIn("jagged_tile.mma", lower(EXPERTS, "chip=sm_90a", T="f16"))
+        self.check_chips(EXPERTS, arguments, wgmma=True, T="f16")
 
     def test_tf32_only_when_allowed(self):
         ir, rows = get_products(36, 70), Rows(SHORT)

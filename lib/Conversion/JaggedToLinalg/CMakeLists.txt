@@ -5,6 +5,7 @@ jagged_library(JaggedToLinalg
   ControlFlow.cpp
   ElementEmitter.cpp
   EntryLowering.cpp
+  Epilogues.cpp
   ExpandOps.cpp
   Faults.cpp
   HostScalars.cpp

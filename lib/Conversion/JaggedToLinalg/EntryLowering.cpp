@@ -3,6 +3,7 @@
 #include "EntryLowering.h"
 
 #include "Entries.h"
+#include "Epilogues.h"
 #include "Faults.h"
 #include "JaggedDialect/Conversion/KernelReasons.h"
 #include "KernelBuilder.h"
@@ -147,7 +148,8 @@ bool EntryLowering::shouldStore(Value tensor) const {
   Operation *op = tensor.getDefiningOp();
   if (hasOwnKernels(op) || (op && op->hasAttr(kStoredAttr)))
     return true;
-  if (!op || getDefiningMap(tensor) || isa<linalg::FillOp>(op))
+  if (!op || getDefiningMap(tensor) || isa<linalg::FillOp>(op) ||
+      op->hasAttr(kInEpilogueAttr))
     return false;
   // A buffer can be reshaped without dividing indices.
   if (isa<tensor::CollapseShapeOp>(op))
@@ -312,7 +314,12 @@ void EntryLowering::lowerMap(MapRowsOp map) {
        llvm::zip_equal(map.getResults(), map.getYieldedValues()))
     if (!getReads(value).empty())
       needed.push_back(yielded);
+  size_t numTiled = tiled.size();
   findAttention(map, needed);
+  // Attention has its own plan for what lies between its products.
+  if (tiled.size() == numTiled)
+    for (Operation &op : *map.getBody())
+      markEpilogue(&op, labels);
   checkRows(map);
   struct Pending {
     Value yielded;
@@ -387,6 +394,7 @@ void EntryLowering::lowerCheck(Operation *check) {
 
 void EntryLowering::lowerOp(Operation *op) {
   host.setLoc(op->getLoc());
+  markEpilogue(op, labels);
   if (auto map = dyn_cast<MapRowsOp>(op)) {
     lowerMap(map);
   } else if (auto partition = dyn_cast<PartitionOp>(op)) {

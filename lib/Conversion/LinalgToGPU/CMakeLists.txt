@@ -7,8 +7,11 @@ jagged_library(JaggedLinalgToGPU
   Launch.cpp
   LinalgToGPU.cpp
   MmaProducts.cpp
+  OnlineSum.cpp
   ProductPlan.cpp
   Ring.cpp
+  RowCrew.cpp
+  RowPlan.cpp
   RowReduction.cpp
   Scan.cpp
   StagedInputs.cpp

@@ -7,13 +7,18 @@ using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::cuda;
 
-/// Applies `transform` to each 32-bit word of a scalar.
-static Value mapWords(CodeBuilder &b, Value scalar,
+/// Applies `transform` to each 32-bit word of a scalar or a vector.
+static Value mapWords(CodeBuilder &b, Value value,
                       function_ref<Value(Value)> transform) {
-  Type type = scalar.getType(), i32 = b.getI32Type();
+  Type type = value.getType(), i32 = b.getI32Type();
+  if (auto lanes = dyn_cast<VectorType>(type))
+    return vector::FromElementsOp::create(
+        b, type,
+        llvm::map_to_vector(llvm::seq(lanes.getNumElements()), [&](int64_t i) {
+          return mapWords(b, vector::ExtractOp::create(b, value, i), transform);
+        }));
   unsigned bits = type.getIntOrFloatBitWidth();
-  Value whole =
-      b.createOrFold<arith::BitcastOp>(b.getIntegerType(bits), scalar);
+  Value whole = b.createOrFold<arith::BitcastOp>(b.getIntegerType(bits), value);
   Value mapped = b.convert(transform(b.convert(whole, i32)), whole.getType());
   if (bits == 64) {
     Value shift = b.constant(whole.getType(), 32);
@@ -84,30 +89,49 @@ Value Launch::shuffle(Value value, int64_t offset, gpu::ShuffleMode mode) {
 }
 
 Team Launch::getTeam(int64_t size) {
+  return {size, b.rem(lane, size),
+          [size, this](const Combiner &combiner, Value partial) {
+            return combineLanes(combiner, partial, 1, size);
+          }};
+}
+
+Value Launch::combineLanes(const Combiner &combiner, Value partial,
+                           Operand step, Operand size) {
   Type i32 = b.getI32Type();
-  Value member = b.rem(lane, size);
+  auto toWord = [&](Operand number) { return b.convert(b.index(number), i32); };
+  Value firstLane = arith::AndIOp::create(b, lane, b.sub(0, size));
   Value members = arith::ShLIOp::create(
-      b, b.constant(i32, size == kWarpSize ? -1 : (int64_t{1} << size) - 1),
-      b.convert(b.sub(lane, member), i32));
-  auto combine = [=, this](const Combiner &combiner, Value partial) {
-    for (int64_t offset = 1; offset < size; offset *= 2) {
-      auto exchange = [&](Value word) -> Value {
-        return NVVM::ShflOp::create(
-            b, i32, members, word, b.constant(i32, offset),
-            b.constant(i32, kWarpSize - 1), NVVM::ShflKind::bfly, UnitAttr());
-      };
-      partial = combiner.combine(b, partial, mapWords(b, partial, exchange));
-    }
-    return partial;
-  };
-  return {size, member, combine};
+      b,
+      arith::ShRUIOp::create(b, b.constant(i32, -1),
+                             toWord(b.sub(kWarpSize, size))),
+      toWord(firstLane));
+  return b.loopWhile(
+      {partial, toWord(step)},
+      [&](ValueRange state) { return b.lt(state[1], toWord(size)); },
+      [&](ValueRange state) -> Values {
+        Value other = mapWords(b, state[0], [&](Value word) -> Value {
+          return NVVM::ShflOp::create(b, i32, members, word, state[1],
+                                      b.constant(i32, kWarpSize - 1),
+                                      NVVM::ShflKind::bfly, UnitAttr());
+        });
+        return {combiner.combine(b, state[0], other), b.mul(state[1], 2)};
+      })[0];
+}
+
+static Value vote(CodeBuilder &b, Value condition) {
+  return NVVM::VoteSyncOp::create(b, b.getI32Type(),
+                                  b.constant(b.getI32Type(), -1), condition,
+                                  NVVM::VoteSyncKind::ballot);
 }
 
 Value Launch::countLanes(Value condition) {
-  Value votes = NVVM::VoteSyncOp::create(b, b.getI32Type(),
-                                         b.constant(b.getI32Type(), -1),
-                                         condition, NVVM::VoteSyncKind::ballot);
-  return b.convert(math::CtPopOp::create(b, votes), b.getIndexType());
+  return b.convert(math::CtPopOp::create(b, vote(b, condition)),
+                   b.getIndexType());
+}
+
+Value Launch::findFirstLane(Value condition) {
+  return b.convert(math::CountTrailingZerosOp::create(b, vote(b, condition)),
+                   b.getIndexType());
 }
 
 Value Launch::findLastRow(function_ref<Value(Value)> holds) {
@@ -157,21 +181,21 @@ int64_t cuda::countOps(const Stage &stage) {
 ColumnVectors::ColumnVectors(CodeBuilder &host, const Kernel &kernel)
     : laneColumn(findLaneColumn(kernel.getColumns())),
       sizes(kernel.getColumns()) {
-  if (laneColumn) {
+  bool hasLanes = true;
+  for (const Stage &stage : kernel.stages) {
+    std::optional<unsigned> laneLoop;
+    if (laneColumn)
+      laneLoop = stage.loopSizes.size() - sizes.size() + *laneColumn;
+    LaneAnalysis lanes(stage, laneLoop);
+    hasLanes &= lanes.isVectorizable() && !lanes.hasGathers();
+    bytes = std::min(bytes, lanes.getNarrowestBytes());
+  }
+  if (laneColumn && hasLanes) {
     // More lanes than this would only cost registers.
     constexpr int64_t kMaxLanes = 8;
-    int64_t bytes = kVectorBytes;
-    for (const Stage &stage : kernel.stages) {
-      LaneAnalysis lanes(stage,
-                         stage.loopSizes.size() - sizes.size() + *laneColumn);
-      if (!lanes.isVectorizable() || lanes.hasGathers()) {
-        bytes = kVectorBytes;
-        break;
-      }
-      bytes = std::min(bytes, lanes.getNarrowestBytes());
-    }
     OpFoldResult &size = sizes[*laneColumn];
     width = getKnownDivisor(size, std::min(kVectorBytes / bytes, kMaxLanes));
+    bytes *= width;
     std::optional<int64_t> constant = getConstantIntValue(size);
     size = constant ? host.getIndexAttr(*constant / width)
                     : getAsOpFoldResult(host.div(size, width));

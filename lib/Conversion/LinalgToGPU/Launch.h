@@ -38,8 +38,14 @@ public:
   /// Aligned runs of `size` lanes, a power of two, which may diverge from each
   /// other.
   Team getTeam(int64_t size);
+  /// Combines `partial` over every `step`th lane of such a run. Both numbers
+  /// are powers of two.
+  Value combineLanes(const Combiner &combiner, Value partial, Operand step,
+                     Operand size);
   /// The number of lanes of the warp for which `condition` holds.
   Value countLanes(Value condition);
+  /// The first of them, or 32.
+  Value findFirstLane(Value condition);
 
   /// The last row for which `holds`, which is taken to be true of row 0 and of
   /// no row after a false one. A whole warp asks the same together, with 32
@@ -74,11 +80,16 @@ public:
   /// The points of vector `number`. `token` is null without a token loop.
   Points getPoints(CodeBuilder &b, Value number, Value token) const;
 
+  /// Such accesses need many more in flight to keep memory busy.
+  bool isNarrow() const { return bytes < kVectorBytes / 2; }
+
+  std::optional<unsigned> laneColumn;
   int64_t width = 1;
+  /// The size of a vector of the kernel's narrowest elements.
+  int64_t bytes = kVectorBytes;
   Value count;
 
 private:
-  std::optional<unsigned> laneColumn;
   /// The sizes of the columns, in vectors along the lanes.
   SmallVector<OpFoldResult> sizes;
 };

@@ -61,7 +61,7 @@ static void lowerKernel(CodeBuilder &b, const Kernel &kernel,
     return cuda::lowerTokenParallel(b, kernel);
   case rt::Schedule::RowReduction:
   case rt::Schedule::RowSoftmax:
-    return cuda::lowerRowReduction(b, kernel);
+    return cuda::lowerRowReduction(b, kernel, target);
   case rt::Schedule::RaggedM:
   case rt::Schedule::RaggedK:
     return lowerProduct(b, kernel, target);

@@ -21,7 +21,8 @@ struct Target {
 void lowerGeneral(CodeBuilder &b, const Kernel &kernel);
 void lowerTokenParallel(CodeBuilder &b, const Kernel &kernel);
 /// For `row_reduction` and `row_softmax`.
-void lowerRowReduction(CodeBuilder &b, const Kernel &kernel);
+void lowerRowReduction(CodeBuilder &b, const Kernel &kernel,
+                       const Target &target);
 void lowerScan(CodeBuilder &b, const Kernel &kernel);
 void lowerAttention(CodeBuilder &b, const Kernel &kernel, const Target &target);
 

@@ -1,10 +1,15 @@
 #include "StagedInputs.h"
 
+#include "Tiles.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
 using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::cuda;
 
-static constexpr int64_t kBytesPerThread = 128, kMaxDepth = 8;
+/// Three blocks of this size fit on a multiprocessor of an H100.
+static constexpr int64_t kBytesPerThread = 256, kMaxDepth = 32;
+static constexpr int64_t kSmallestCopy = 4;
 
 static int64_t getElementBytes(Value buffer) {
   return llvm::divideCeil(getElementTypeOrSelf(buffer).getIntOrFloatBitWidth(),
@@ -75,27 +80,37 @@ void StagedInputs::add(memref::ReinterpretCastOp view) {
       return;
 
   OpFoldResult offset = view.getMixedOffsets()[0];
+  int64_t elementBytes = getElementBytes(view);
+  int64_t run = getKnownDivisor(
+      offset, std::min(columns.width, kVectorBytes / elementBytes));
+  for (auto [loop, stride] : llvm::enumerate(strides))
+    if (stride && !isOneInteger(sizes[loop]) && loop - 1 != columns.laneColumn)
+      run = getKnownDivisor(stride, run);
+  if (run * elementBytes < kSmallestCopy)
+    return;
   Input *input = llvm::find_if(inputs, [&](const Input &other) {
     return other.buffer == view.getSource() && other.offset == offset &&
            other.strides == strides;
   });
   if (input == inputs.end())
-    input = &inputs.emplace_back(Input{view.getSource(), offset, strides});
+    input = &inputs.emplace_back(Input{view.getSource(), offset, strides, run});
   input->views.push_back(view);
   input->lengths.push_back(length);
   input->readers.append(readers);
 }
 
-StagedInputs::StagedInputs(CodeBuilder &b, const Kernel &kernel, int64_t width)
-    : b(b), kernel(kernel), width(width) {
-  if (!kernel.writesTokens())
+StagedInputs::StagedInputs(CodeBuilder &b, const Kernel &kernel,
+                           const ColumnVectors &columns, const Target &target)
+    : b(b), kernel(kernel), columns(columns) {
+  // Narrow rows are small enough for the first-level cache.
+  if (!kernel.writesTokens() || !target.hasMma || columns.isNarrow())
     return;
   for (auto view : kernel.op->getRegion(0).getOps<memref::ReinterpretCastOp>())
     add(view);
   // Others are left in memory, rather than have too few loads in flight.
   int64_t slotBytes = 0;
   llvm::erase_if(inputs, [&](const Input &input) {
-    int64_t bytes = width * getElementBytes(input.buffer);
+    int64_t bytes = columns.width * getElementBytes(input.buffer);
     bool fits = 2 * (slotBytes + bytes) <= kBytesPerThread;
     slotBytes += fits ? bytes : 0;
     return !fits;
@@ -111,56 +126,84 @@ bool StagedInputs::areReadBy(unsigned stage) const {
 }
 
 void StagedInputs::allocate(Launch &launch) {
+  if (inputs.empty())
+    return;
   thread = launch.thread;
-  for (Input &input : inputs)
-    input.slots = launch.createShared(depth * kThreads * width,
-                                      getElementTypeOrSelf(input.buffer));
+  auto space = b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup);
+  auto getType = [&](int64_t size, Type element) {
+    return MemRefType::get({size}, element, MemRefLayoutAttrInterface(), space);
+  };
+  Value memory = gpu::DynamicSharedMemoryOp::create(
+      b, getType(ShapedType::kDynamic, b.getI8Type()));
+  int64_t size = depth * kThreads * columns.width, bytes = 0;
+  for (Input &input : inputs) {
+    input.slots = memref::ViewOp::create(
+        b, getType(size, getElementTypeOrSelf(input.buffer)), memory,
+        b.index(bytes), ValueRange());
+    bytes += size * getElementBytes(input.buffer);
+  }
+  launch.reserveTiles(bytes);
 }
 
-Value StagedInputs::locate(Operand slot) const {
-  return b.mul(b.add(b.mul(slot, kThreads), thread), width);
+Value StagedInputs::locate(Value slot) const {
+  return b.mul(b.add(b.mul(slot, kThreads), thread), columns.width);
 }
 
-void StagedInputs::fill(const RowCode &row, const Input &input,
-                        const Points &first, int64_t step) const {
-  Value length = b.index(0);
-  for (OpFoldResult own : input.lengths)
-    length = b.max(length, row.lookupSize(own));
-  auto getAlignment = [&](Value position) {
-    int64_t bytes = getElementBytes(input.buffer);
-    return llvm::Align(bytes * getKnownDivisor(position, kVectorBytes / bytes));
-  };
-  auto load = [&](int64_t slot) {
-    // A token that does not exist repeats the last, so loads need no guards.
-    Values loops = first.loops;
-    loops[0] = b.min(b.add(loops[0], slot * step), b.sub(length, 1));
-    Value position = b.index(row.lookupSize(input.offset));
-    for (auto [index, stride] : llvm::zip_equal(loops, input.strides))
-      if (stride)
-        position = b.add(position, b.mul(index, row.lookupSize(stride)));
-    return loadLanes(b, flattenBuffer(b, row.lookup(input.buffer)), position,
-                     width, getAlignment(position));
-  };
-  b.when(b.lt(first.loops[0], length), [&] {
-    Values vectors = llvm::map_to_vector(llvm::seq(depth), load);
-    for (auto [slot, vector] : llvm::enumerate(vectors)) {
-      Value position = locate(slot);
-      storeLanes(b, vector, input.slots, position, getAlignment(position));
-    }
-  });
+static Type getPointerType(CodeBuilder &b, NVVM::NVVMMemorySpace space) {
+  return b.getType<LLVM::LLVMPointerType>(static_cast<unsigned>(space));
+}
+
+static Value getPointer(CodeBuilder &b, Value buffer, Value position,
+                        NVVM::NVVMMemorySpace space) {
+  Value address =
+      b.add(memref::ExtractAlignedPointerAsIndexOp::create(b, buffer),
+            b.mul(position, getElementBytes(buffer)));
+  return LLVM::IntToPtrOp::create(b, getPointerType(b, space),
+                                  b.convert(address, b.getI64Type()));
+}
+
+void StagedInputs::copy(const RowCode &row, const Input &input,
+                        const Points &points, Value slot) const {
+  Value position = b.index(row.lookupSize(input.offset));
+  for (auto [index, stride] : llvm::zip_equal(points.loops, input.strides))
+    if (stride)
+      position = b.add(position, b.mul(index, row.lookupSize(stride)));
+  int64_t bytes = input.run * getElementBytes(input.buffer);
+  for (int64_t first = 0; first < columns.width; first += input.run) {
+    Value target = getPointer(b, input.slots, b.add(locate(slot), first),
+                              NVVM::NVVMMemorySpace::Shared);
+    Value source = LLVM::AddrSpaceCastOp::create(
+        b, getPointerType(b, NVVM::NVVMMemorySpace::Global),
+        getPointer(b, row.lookup(input.buffer), b.add(position, first),
+                   NVVM::NVVMMemorySpace::Generic));
+    // Only whole vectors can go past the first-level cache.
+    NVVM::CpAsyncOp::create(b, target, source, bytes,
+                            bytes == kVectorBytes
+                                ? NVVM::LoadCacheModifierKind::CG
+                                : NVVM::LoadCacheModifierKind::CA,
+                            Value());
+  }
 }
 
 void StagedInputs::fill(const RowCode &row, unsigned stage, unsigned firstStage,
-                        Value isKept, const Points &first, int64_t step) const {
+                        Value isKept, SlotLoop forEachSlot) const {
   for (const Input &input : inputs) {
     if (!llvm::is_contained(input.readers, stage))
       continue;
     bool wasRead = llvm::any_of(input.readers, [&](unsigned reader) {
       return firstStage <= reader && reader < stage;
     });
-    b.when(wasRead ? b.negate(isKept) : Value(),
-           [&] { fill(row, input, first, step); });
+    b.when(wasRead ? b.negate(isKept) : Value(), [&] {
+      Value length = b.index(0);
+      for (OpFoldResult own : input.lengths)
+        length = b.max(length, row.lookupSize(own));
+      forEachSlot(length, [&](Value slot, const Points &points) {
+        copy(row, input, points, slot);
+      });
+    });
   }
+  commitCopies(b);
+  awaitCopies(b, 0);
 }
 
 /// With strides of 0, every index leads to the slot.

@@ -2,7 +2,7 @@
 //
 // Those are the buffers that stages read only at their own token and column. A
 // thread has `depth` *slots* for each, of one vector, and alone reads them
-// back, so no barrier guards them. It fills them with all its loads in flight
+// back, so no barrier guards them. It fills them by `cp.async`, all in flight
 // at once, whatever branches surround the reads in the stages.
 
 #ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_STAGEDINPUTS_H
@@ -15,18 +15,22 @@ namespace mlir::jagged::cuda {
 
 class StagedInputs {
 public:
-  StagedInputs(CodeBuilder &b, const Kernel &kernel, int64_t width);
+  StagedInputs(CodeBuilder &b, const Kernel &kernel,
+               const ColumnVectors &columns, const Target &target);
 
   bool areReadBy(unsigned stage) const;
   void allocate(Launch &launch);
-  /// Fills the slots of what `stage` reads, from `first` on and `step` tokens
-  /// apart. If `isKept`, they still hold what the stages from `firstStage` on
-  /// have read.
+  /// Runs a body for each slot whose token is before `end`, with its points.
+  using SlotLoop = function_ref<void(
+      Value end, function_ref<void(Value slot, const Points &)> body)>;
+  /// Fills the slots of what `stage` reads. If `isKept`, they still hold what
+  /// the stages from `firstStage` on have read.
   void fill(const RowCode &row, unsigned stage, unsigned firstStage,
-            Value isKept, const Points &first, int64_t step) const;
+            Value isKept, SlotLoop forEachSlot) const;
   /// The code of the row, with all these inputs read from one slot.
   RowCode redirect(const RowCode &row, Value slot) const;
 
+  /// 0 if no input is kept.
   int64_t depth = 0;
 
 private:
@@ -36,6 +40,8 @@ private:
     Value buffer;
     OpFoldResult offset;
     Strides strides;
+    /// The elements that one aligned copy can take.
+    int64_t run;
     SmallVector<memref::ReinterpretCastOp> views = {};
     /// The number of tokens in each view that reads it.
     SmallVector<OpFoldResult> lengths = {};
@@ -44,13 +50,13 @@ private:
   };
 
   void add(memref::ReinterpretCastOp view);
-  void fill(const RowCode &row, const Input &input, const Points &first,
-            int64_t step) const;
-  Value locate(Operand slot) const;
+  void copy(const RowCode &row, const Input &input, const Points &points,
+            Value slot) const;
+  Value locate(Value slot) const;
 
   CodeBuilder &b;
   const Kernel &kernel;
-  int64_t width;
+  const ColumnVectors &columns;
   SmallVector<Input, 2> inputs;
   Value thread;
 };

@@ -1,11 +1,16 @@
 // Kernels without reductions.
 //
-// The output is a sequence of *items*, each one vector of one token, and a warp
-// takes a fixed run of them, so skew costs nothing. The warp searches once for
-// the rows of its first and last token. A thread then bisects only between
-// those two, which are usually the same.
+// The output is a sequence of *items*, and a warp takes a fixed number of them,
+// so skew costs nothing. The warp searches once for the rows of its first and
+// last item. A thread then bisects only between those two, which are usually
+// the same.
+//
+// An item is a vector of one token. If those would be narrow, it is a *run*:
+// what one row has of an aligned 16 bytes of the output, across tokens. So a
+// search is paid as rarely, and the thread's first load fetches the others too.
 
 #include "Launch.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <numeric>
 
@@ -13,47 +18,97 @@ using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::cuda;
 
-/// Several items keep enough loads in flight, but long code would spill.
-static int64_t getItemsPerThread(const Stage &stage) {
-  int64_t numBranches = 0;
-  stage.op->walk([&](Operation *op) {
-    numBranches += isa<rt::FailOp, scf::ForOp, scf::WhileOp>(op);
+static constexpr int64_t kItemsPerThread = 4;
+
+namespace {
+/// Finds the rows of a warp's keys, which lie between two known ones.
+class RowSearch {
+public:
+  /// `getStart` gives the first key of a row.
+  RowSearch(CodeBuilder &b, const Kernel &kernel, Launch &launch,
+            std::function<Value(Value)> getStart, Value firstKey,
+            Value lastKey);
+
+  Value find(Value key) const {
+    return b.partitionPoint(firstRow, lastRow, [&](Value row) {
+      return b.le(getStart(b.add(row, 1)), key);
+    });
+  }
+
+private:
+  CodeBuilder &b;
+  std::function<Value(Value)> getStart;
+  Value firstRow, lastRow;
+};
+} // namespace
+
+RowSearch::RowSearch(CodeBuilder &b, const Kernel &kernel, Launch &launch,
+                     std::function<Value(Value)> getStart, Value firstKey,
+                     Value lastKey)
+    : b(b), getStart(std::move(getStart)) {
+  auto search = [&](Value key) {
+    return launch.findLastRow(
+        [&](Value row) { return b.le(this->getStart(row), key); });
+  };
+  firstRow = search(firstKey);
+  // One look at the next rows usually finds the last.
+  Value next = b.add(b.add(firstRow, launch.lane), 1);
+  Value numRows = kernel.getNumRows();
+  Value numNext = launch.countLanes(
+      b.both(b.lt(next, numRows),
+             b.le(this->getStart(b.min(next, numRows)), lastKey)));
+  lastRow = b.choose(
+      b.lt(numNext, kWarpSize), b.getIndexType(),
+      [&] { return b.add(firstRow, numNext); },
+      [&] { return search(lastKey); });
+}
+
+/// Launches a warp for every `perThread` items a lane, and gives `body` its
+/// first and last item.
+static void forEachWarp(CodeBuilder &b, const Kernel &kernel, Value numItems,
+                        int64_t perThread,
+                        function_ref<void(Launch &, Value, Value)> body) {
+  int64_t perWarp = kWarpSize * perThread;
+  Launch launch(b, kernel, b.ceilDiv(numItems, perWarp * kWarps));
+  Value first = b.mul(b.add(b.mul(launch.block, kWarps), launch.warp), perWarp);
+  b.when(b.both(b.lt(first, numItems), b.lt(0, kernel.getNumRows())), [&] {
+    body(launch, first, b.sub(b.min(b.add(first, perWarp), numItems), 1));
   });
-  return numBranches > 1 ? 1 : 4;
 }
 
-void cuda::lowerGeneral(CodeBuilder &b, const Kernel &kernel) {
-  Launch launch(b, kernel, b.ceilDiv(kernel.getNumRows(), kThreads));
-  Value row = b.add(b.mul(launch.block, kThreads), launch.thread);
-  b.when(b.lt(row, kernel.getNumRows()), [&] { RowCode(b, kernel, row); });
+static Value countTokens(CodeBuilder &b, const RowCode &row) {
+  const Kernel &kernel = row.kernel;
+  return row
+      .clip(b, kernel.getLastStage(), {b.index(0), kernel.getLongestRow()})
+      .last;
 }
 
-/// The first and the last row that the warp's tokens can be in.
-static TokenRange findRows(CodeBuilder &b, const Kernel &kernel, Launch &launch,
-                           Value firstToken, Value lastToken) {
-  Value low = launch.findRow(firstToken);
-  return {low, b.choose(
-                   b.le(kernel.getRowBegin(b, b.add(low, 1)), lastToken),
-                   b.getIndexType(), [&] { return launch.findRow(lastToken); },
-                   [&] { return low; })};
+template <typename... Ops>
+static int64_t countOpsOf(const Stage &stage) {
+  int64_t count = 0;
+  stage.op->walk([&](Operation *op) { count += isa<Ops...>(op); });
+  return count;
 }
 
-void cuda::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel) {
+//===----------------------------------------------------------------------===//
+// Vectors
+//===----------------------------------------------------------------------===//
+
+static void lowerToVectors(CodeBuilder &b, const Kernel &kernel,
+                           const ColumnVectors &columns) {
   const Stage &stage = kernel.getLastStage();
-  int64_t itemsPerThread = getItemsPerThread(stage),
-          itemsPerWarp = kWarpSize * itemsPerThread;
-  ColumnVectors columns(b, kernel);
-  Value numItems = b.mul(kernel.getExtent(b), columns.count);
-  Launch launch(b, kernel, b.ceilDiv(numItems, itemsPerWarp * kWarps));
-  Value firstItem =
-      b.mul(b.add(b.mul(launch.block, kWarps), launch.warp), itemsPerWarp);
-
-  auto emitWarp = [&] {
-    Value lastItem = b.sub(b.min(b.add(firstItem, itemsPerWarp), numItems), 1);
-    TokenRange rows;
+  // Several items keep enough loads in flight, but long code would spill.
+  int64_t perThread =
+      countOpsOf<rt::FailOp, scf::ForOp, scf::WhileOp>(stage) > 1
+          ? 1
+          : kItemsPerThread;
+  auto emitWarp = [&](Launch &launch, Value firstItem, Value lastItem) {
+    std::optional<RowSearch> search;
     if (kernel.offsets)
-      rows = findRows(b, kernel, launch, b.div(firstItem, columns.count),
-                      b.div(lastItem, columns.count));
+      search.emplace(
+          b, kernel, launch,
+          [&](Value row) { return kernel.getRowBegin(b, row); },
+          b.div(firstItem, columns.count), b.div(lastItem, columns.count));
 
     // The lanes that hold vectors of one token.
     Team team = launch.getTeam(
@@ -62,21 +117,15 @@ void cuda::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel) {
     // All loads come before the first store, so that they overlap.
     SmallVector<StageEmitter::PendingStore> stores;
     Values isLive;
-    for (int64_t i = 0; i < itemsPerThread; ++i) {
+    for (int64_t i = 0; i < perThread; ++i) {
       Value item = b.add(b.add(firstItem, launch.lane), i * kWarpSize);
       Values at =
           b.delinearize(b.min(item, lastItem), {OpFoldResult(), columns.count});
-      Value row =
-          !kernel.offsets
-              ? launch.findRow(at[0])
-              : b.partitionPoint(rows.first, rows.last, [&](Value row) {
-                  return b.le(kernel.getRowBegin(b, b.add(row, 1)), at[0]);
-                });
+      Value row = search ? search->find(at[0]) : launch.findRow(at[0]);
       RowCode code(b, kernel, row);
       Value token = b.sub(at[0], kernel.getRowBegin(b, row));
-      Value length =
-          code.clip(b, stage, {b.index(0), kernel.getLongestRow()}).last;
-      isLive.push_back(b.both(b.le(item, lastItem), b.inRange(token, length)));
+      isLive.push_back(
+          b.both(b.le(item, lastItem), b.inRange(token, countTokens(b, code))));
       Values scalars = b.choose(
           isLive.back(), ValueRange(getTokenScalars(kernel, stage)).getTypes(),
           [&] {
@@ -96,6 +145,172 @@ void cuda::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel) {
     for (auto [store, condition] : llvm::zip_equal(stores, isLive))
       b.when(condition, [&] { store.emit(b); });
   };
-  b.when(b.both(b.lt(firstItem, numItems), b.lt(0, kernel.getNumRows())),
-         emitWarp);
+  forEachWarp(b, kernel, b.mul(kernel.getExtent(b), columns.count), perThread,
+              emitWarp);
+}
+
+//===----------------------------------------------------------------------===//
+// Runs
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// A product, in a form that is the same however it was multiplied out.
+struct Factors {
+  void multiply(OpFoldResult factor) {
+    if (std::optional<int64_t> known = getConstantIntValue(factor))
+      constant *= *known;
+    else if (auto product = cast<Value>(factor).getDefiningOp<arith::MulIOp>())
+      for (Value operand : product->getOperands())
+        multiply(operand);
+    else
+      ++powers[cast<Value>(factor)];
+  }
+  bool operator==(const Factors &) const = default;
+
+  uint64_t constant = 1;
+  DenseMap<Value, int> powers;
+};
+} // namespace
+
+/// Whether the stage writes its points one after another.
+static bool hasContiguousOutput(const Stage &stage) {
+  auto view = stage.getOutput().getDefiningOp<memref::ReinterpretCastOp>();
+  linalg::GenericOp op = stage.op;
+  if (!view || !op.getIndexingMapsArray().back().isIdentity())
+    return false;
+  Factors inner;
+  for (size_t loop = stage.loopSizes.size(); loop-- > 0;) {
+    Factors stride;
+    stride.multiply(view.getMixedStrides()[loop]);
+    if (!isOneInteger(stage.loopSizes[loop]) && stride != inner)
+      return false;
+    inner.multiply(stage.loopSizes[loop]);
+  }
+  return true;
+}
+
+/// The point after `loops`, in row-major order.
+static Values advance(CodeBuilder &b, Values loops,
+                      ArrayRef<OpFoldResult> sizes) {
+  Value carry = b.index(1);
+  for (size_t loop = loops.size(); --loop > 0;) {
+    if (isOneInteger(sizes[loop]))
+      continue;
+    Value next = b.add(loops[loop], carry), wraps = b.eq(next, sizes[loop]);
+    loops[loop] = b.select(wraps, 0, next);
+    carry = b.select(wraps, 1, 0);
+  }
+  loops[0] = b.add(loops[0], carry);
+  return loops;
+}
+
+/// Writes `count` elements of a row from `first` on, at most `runLength`.
+static void emitRun(CodeBuilder &b, const RowCode &row, Value first,
+                    Value count, int64_t runLength) {
+  const Stage &stage = row.kernel.getLastStage();
+  SmallVector<OpFoldResult> sizes = stage.loopSizes;
+  sizes[0] = OpFoldResult();
+  Values start = b.delinearize(first, sizes);
+  Type element = stage.getElementType();
+  count = b.convert(count, b.getI32Type());
+
+  // The results shift through the loop's values, so the body is there once.
+  Values state(runLength, b.constant(element, 0));
+  state.append(start);
+  state = b.loop(b.constant(count.getType(), 0), runLength, 1, state,
+                 [&](Value i, ValueRange before) {
+                   Values loops = before.drop_front(runLength);
+                   Values after = before.slice(1, runLength - 1);
+                   after.push_back(StageEmitter(b, row, stage, {loops})
+                                       .prepareStore(b.lt(i, count))
+                                       .value);
+                   after.append(advance(b, loops, sizes));
+                   return after;
+                 });
+  ValueRange results = ValueRange(state).take_front(runLength);
+
+  StageEmitter::Address output = StageEmitter(b, row, stage, {start})
+                                     .locate(stage.op->getOpOperands().back());
+  b.when(
+      b.both(b.eq(count, runLength),
+             b.eq(b.rem(output.position, runLength), 0)),
+      [&] {
+        storeLanes(
+            b,
+            vector::FromElementsOp::create(b, getLaneType(element, runLength),
+                                           results),
+            output.buffer, output.position,
+            llvm::Align(runLength * element.getIntOrFloatBitWidth() / 8));
+      },
+      [&] {
+        for (auto [i, result] : llvm::enumerate(results))
+          b.when(b.lt(i, count), [&] {
+            storeLanes(b, result, output.buffer, b.add(output.position, i));
+          });
+      });
+}
+
+/// Item `i` is what its row `r` has of run `i - r` of the output. So each row
+/// has one item more than runs end in it, and no table is needed.
+static void lowerToRuns(CodeBuilder &b, const Kernel &kernel,
+                        int64_t runLength) {
+  Value width = b.index(b.product(kernel.getColumns()));
+  auto getFirstElement = [&](Value row) {
+    return b.mul(kernel.getRowBegin(b, row), width);
+  };
+  auto emitWarp = [&](Launch &launch, Value firstItem, Value lastItem) {
+    std::optional<RowSearch> search;
+    if (kernel.offsets)
+      search.emplace(
+          b, kernel, launch,
+          [&](Value row) {
+            return b.add(row, b.div(getFirstElement(row), runLength));
+          },
+          firstItem, lastItem);
+    auto findRow = [&](Value item) {
+      if (search)
+        return search->find(item);
+      Value rowSize = b.mul(kernel.getLongestRow(), width);
+      return isOneInteger(kernel.getNumRows())
+                 ? b.index(0)
+                 : b.min(b.div(b.add(b.mul(item, runLength), runLength - 1),
+                               b.add(rowSize, runLength)),
+                         b.sub(kernel.getNumRows(), 1));
+    };
+    b.loop(b.add(firstItem, launch.lane), b.add(lastItem, 1), kWarpSize,
+           [&](Value item) {
+             Value row = findRow(item);
+             RowCode code(b, kernel, row);
+             Value start = b.sub(b.mul(b.sub(item, row), runLength),
+                                 getFirstElement(row));
+             Value first = b.max(start, 0);
+             Value last = b.min(b.add(start, runLength),
+                                b.mul(countTokens(b, code), width));
+             b.when(b.lt(first, last), [&] {
+               emitRun(b, code, first, b.sub(last, first), runLength);
+             });
+           });
+  };
+  Value size = b.mul(kernel.getExtent(b), width);
+  Value numItems = b.add(kernel.getNumRows(), b.ceilDiv(size, runLength));
+  forEachWarp(b, kernel, b.select(b.eq(size, 0), 0, numItems), kItemsPerThread,
+              emitWarp);
+}
+
+void cuda::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel) {
+  const Stage &stage = kernel.getLastStage();
+  ColumnVectors columns(b, kernel);
+  int64_t bits = stage.getElementType().getIntOrFloatBitWidth();
+  // Code with loops of its own needs all the threads that it can get.
+  if (bits % 8 != 0 || bits * columns.width >= 64 ||
+      countOpsOf<scf::ForOp, scf::WhileOp>(stage) ||
+      !hasContiguousOutput(stage))
+    return lowerToVectors(b, kernel, columns);
+  lowerToRuns(b, kernel, bits == 32 ? 4 : 8);
+}
+
+void cuda::lowerGeneral(CodeBuilder &b, const Kernel &kernel) {
+  Launch launch(b, kernel, b.ceilDiv(kernel.getNumRows(), kThreads));
+  Value row = b.add(b.mul(launch.block, kThreads), launch.thread);
+  b.when(b.lt(row, kernel.getNumRows()), [&] { RowCode(b, kernel, row); });
 }

@@ -336,4 +336,8 @@ bool fusion::isWorthStoring(OpResult tensor, BlockArgument row) {
          demand.passes > 1 && !savesWork(work, demand);
 }
 
+bool fusion::feedsProduct(BlockArgument row) {
+  return Demand(row).feedsProduct;
+}
+
 bool fusion::hasProduct(Value tensor) { return Work(tensor).hasProduct; }

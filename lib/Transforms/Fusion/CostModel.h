@@ -19,6 +19,9 @@ bool isWorthInlining(OpResult tensor, ArrayRef<BlockArgument> rows);
 /// lowering would otherwise compute in each pass.
 bool isWorthStoring(OpResult tensor, BlockArgument row);
 
+/// Whether a matrix product reads `row`, perhaps through elementwise code.
+bool feedsProduct(BlockArgument row);
+
 /// Whether `tensor` comes from a matrix product that is not stored on the way.
 bool hasProduct(Value tensor);
 

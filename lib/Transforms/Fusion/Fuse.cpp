@@ -76,6 +76,18 @@ static OpResult findRowsBehind(Operation *last) {
   return {};
 }
 
+/// Such code belongs to the first product: the second would repeat it for every
+/// tile.
+static bool liesBetweenProducts(OpOperand &read) {
+  BlockArgument row = getRowOf(read);
+  if (!row || !feedsProduct(row))
+    return false;
+  OpResult source = findRowsBehind(read.get().getDefiningOp());
+  return source &&
+         hasProduct(cast<MapRowsOp>(source.getOwner())
+                        .getYieldedValues()[source.getResultNumber()]);
+}
+
 namespace {
 class Fuser {
 public:
@@ -116,7 +128,8 @@ bool Fuser::convertToRowCode(OpResult tensor) {
   OpBuilder b(op->getNextNode());
   // The lowering doesn't store what one op reads.
   if (reads.size() == 1 &&
-      !reads[0]->getOwner()->hasTrait<OpTrait::IsTerminator>()) {
+      !reads[0]->getOwner()->hasTrait<OpTrait::IsTerminator>() &&
+      !liesBetweenProducts(*reads[0])) {
     BlockArgument row = getRowOf(*reads[0]);
     if (!row || !getInputOf(row).partition || !canInline(row) ||
         !isWorthStoring(tensor, row))

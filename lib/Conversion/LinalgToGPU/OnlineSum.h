@@ -1,0 +1,32 @@
+// A sum of exponentials that need not wait for the maximum of its whole row.
+//
+// In `sum(exp(x - max(x)))`, each piece of a row can subtract its own maximum.
+// Its sum is then scaled by `exp(own maximum - the row's)` when it is merged.
+
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
+
+#include "JaggedDialect/Conversion/KernelCodegen/StageEmitter.h"
+
+namespace mlir::jagged::cuda {
+
+struct OnlineSum {
+  static std::optional<OnlineSum> match(const Kernel &kernel,
+                                        const Stage &stage);
+
+  /// What a piece subtracts in place of its maximum, which may be `-inf`.
+  static Value makeFinite(CodeBuilder &b, Value ownPeak);
+  /// Makes a piece's sum a part of the row's. `points` has no token.
+  Value rescale(CodeBuilder &b, const RowCode &row, const Points &points,
+                Value ownSum, Value ownPeak, Value rowPeak) const;
+
+  const Stage *stage;
+  /// The number of the stage that finds the maximum.
+  unsigned peak;
+  /// What the stage subtracts: that maximum, perhaps with a floor.
+  Value shift;
+};
+
+} // namespace mlir::jagged::cuda
+
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
