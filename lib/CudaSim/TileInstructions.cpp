@@ -56,6 +56,15 @@ constexpr Hook kElect = forWarp<[](Lanes lanes, auto...) {
   }
 }>;
 
+/// The words are the result, the mask of a whole warp, and the value.
+constexpr Hook kMatchAny = forWarp<[](Lanes lanes, auto...) {
+  for (Word *own : lanes) {
+    own[0] = 0;
+    for (auto [lane, other] : enumerate(lanes))
+      own[0] |= Word{uint32_t(other[2]) == uint32_t(own[2])} << lane;
+  }
+}>;
+
 template <Factors type>
 constexpr Hook kStartProduct =
     forWarp<[](Lanes lanes, uint32_t numWords, uint32_t numSums) {
@@ -70,6 +79,8 @@ constexpr Hook kAwaitProducts =
     forWarp<[](Lanes lanes, uint32_t, uint32_t numSums) {
       getProxy().products.await(lanes, numSums);
     }>;
+
+void move(Word *words, uint32_t, uint32_t) { words[0] = words[1]; }
 
 void fenceProxy(Word *, uint32_t, uint32_t) { getProxy().fence(); }
 
@@ -108,6 +119,7 @@ static Hook findIntrinsicHook(StringRef name) {
       .Case("mma.m16n8k16.row.col.f32.f32", kMultiply<Factors::F16>)
       .Case("mma.m16n8k8.row.col.tf32", kMultiply<Factors::Tf32>)
       .Case("elect.sync", kElect)
+      .Case("match.any.sync.i32", kMatchAny)
       .Case("fence.proxy.async.shared_cta", fenceProxy)
       .Default(nullptr);
 }
@@ -128,6 +140,7 @@ static Hook findPtxHook(StringRef opcode, const Operands &operands) {
       .Case("wgmma.fence.sync.aligned", ifTakes(0, kFenceProducts))
       .Case("wgmma.commit_group.sync.aligned", ifTakes(0, kCommitProducts))
       .Case("wgmma.wait_group.sync.aligned", ifTakes(1, kAwaitProducts))
+      .Case("mov.b32", ifTakes(1, move))
       .Case("mbarrier.init.shared::cta.b64", ifTakes(2, initBarrier))
       .Case("mbarrier.arrive.shared::cta.b64", ifTakes(1, arrive))
       .Case("mbarrier.arrive.expect_tx.shared::cta.b64", ifTakes(2, arrive))

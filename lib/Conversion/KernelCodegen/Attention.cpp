@@ -9,8 +9,7 @@
 using namespace mlir;
 using namespace mlir::jagged;
 
-/// Whether two stages compute a value in the same way from their loops.
-static bool areEquivalent(Value lhs, Value rhs, int depth = 8) {
+bool Attention::areEquivalent(Value lhs, Value rhs, int depth) {
   if (lhs == rhs)
     return true;
   auto getInput = [](Value value) -> std::pair<Value, AffineMap> {

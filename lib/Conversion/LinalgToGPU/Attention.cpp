@@ -2,9 +2,10 @@
 //
 // A block holds 64 tokens and their sums, and streams the tiles that the mask
 // leaves it. AttentionSweep.cpp has that loop, and this file what is around it.
+// On sm_90a, RingAttention.h takes the kernels that it can.
 
-#include "AttentionSweep.h"
-#include "Schedules.h"
+#include "RingAttention.h"
+#include "ScoreCode.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -78,22 +79,21 @@ void Sweep::store(const Stage &stage, const Matrices &sums, TokenRange tokens,
     return b.both(b.lt(b.add(tokens.first, row), tokens.last),
                   b.lt(b.add(first, column), numColumns));
   };
-  auto at = [&](Value row, Value column, ValueRange x) {
-    return start(b.add(tokens.first, row), b.add(first, column), 1, x);
-  };
   if (!units.storesLines(stage))
     return forEach(
         getValues(inputs), width, [&](Value row, Value column, ValueRange x) {
-          b.when(exists(row, column), [&] { at(row, column, x).store(); });
+          b.when(exists(row, column), [&] {
+            start(b.add(tokens.first, row), b.add(first, column), 1, x).store();
+          });
         });
-  Type f32 = b.getF32Type();
+  // What does not exist reads a neighbour, so that no load is in a branch.
   Registers result = units.map(
-      getValues(inputs), width, f32,
+      getValues(inputs), width, stage.getElementType(),
       [&](Value row, Value column, ValueRange x) {
-        return Values{b.choose(
-            exists(row, column), f32,
-            [&] { return b.convert(at(row, column, x).getResult(), f32); },
-            [&] { return b.constant(f32, 0); })};
+        Value token = b.min(b.add(tokens.first, row), b.sub(tokens.last, 1));
+        return Values{
+            start(token, b.min(b.add(first, column), numColumns - 1), 1, x)
+                .getResult()};
       })[0];
   units.storeLines(stage, result, tokens, {first, b.index(numColumns)},
                    [&](Value token, Value column, int64_t lanes) {
@@ -167,14 +167,12 @@ void Sweep::addPartials(Value partials, Value last, Value step) {
 // Launches
 //===----------------------------------------------------------------------===//
 
-void cuda::lowerAttention(CodeBuilder &b, const Kernel &kernel,
-                          const Target &target) {
-  Attention attention(kernel);
-  std::unique_ptr<AttentionUnits> units =
-      createTensorCoreUnits(b, attention, target);
-  if (!units)
-    units = createFmaUnits(b, attention);
-  AttentionGrid grid(b, attention, kRows);
+/// With `onlyPieces`, the rows that `grid` does not split are left out.
+static void launchBlocks(CodeBuilder &b, const Attention &attention,
+                         const AttentionGrid &grid,
+                         std::unique_ptr<AttentionUnits> units,
+                         bool onlyPieces) {
+  const Kernel &kernel = attention.kernel;
   Value partials;
   if (grid.canSplit())
     partials = memref::AllocOp::create(
@@ -198,8 +196,9 @@ void cuda::lowerAttention(CodeBuilder &b, const Kernel &kernel,
   };
 
   {
-    Launch launch(b, grid.getKernelWithSlack(), grid.numTasks, "",
-                  units->numThreads);
+    Launch launch(b, grid.getKernelWithSlack(),
+                  onlyPieces ? grid.numSplitTasks : grid.numTasks,
+                  onlyPieces ? "_pieces" : "", units->numThreads);
     units->enter(launch);
     auto findRow = std::bind_front(&Launch::findLastRow, &launch);
     for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables))
@@ -235,4 +234,50 @@ void cuda::lowerAttention(CodeBuilder &b, const Kernel &kernel,
     Launch launch(b, kernel, grid.countMergeTasks(b, sum), "_tables");
     grid.mergeTables(b, sum, table, launch.block, launch.thread, kThreads);
   }
+}
+
+/// The type in which the tensor cores take the factors, or null.
+static Type findFactorType(const Kernel &kernel, const Target &target) {
+  Type element = kernel.stages[0].getElementType();
+  if (!target.hasMma || !element.isF32())
+    return {};
+  Type narrow = rt::KernelOp(kernel.op).getFactorType().value_or(Type());
+  if (isa_and_present<BFloat16Type, Float16Type>(narrow))
+    return narrow;
+  return target.allowTf32 ? element : Type();
+}
+
+static void launchAll(CodeBuilder &b, const Kernel &kernel, Target &target,
+                      Type narrow) {
+  Attention attention(kernel);
+  AttentionGrid grid(b, attention, kRows);
+  bool hasRing = false;
+  if (narrow && target.hasWgmma) {
+    RingAttention ring(b, attention, narrow);
+    hasRing = ring.fit();
+    if (hasRing)
+      ring.emit(grid, target.tables);
+  }
+  if (hasRing && !grid.canSplit())
+    return;
+  std::unique_ptr<AttentionUnits> units;
+  if (narrow)
+    units = createTensorCoreUnits(b, attention, target, narrow);
+  if (!units)
+    units = createFmaUnits(b, attention);
+  launchBlocks(b, attention, grid, std::move(units), /*onlyPieces=*/hasRing);
+}
+
+void cuda::lowerAttention(CodeBuilder &b, const Kernel &kernel,
+                          Target &target) {
+  Type narrow = findFactorType(kernel, target);
+  if (!narrow)
+    return launchAll(b, kernel, target, narrow);
+  relaxScoreCode(kernel);
+  // An op to mark where the kernel's code starts.
+  Operation *start = b.index(0).getDefiningOp();
+  launchAll(b, kernel, target, narrow);
+  for (Operation *op = start; op != kernel.op; op = op->getNextNode())
+    if (isa<gpu::LaunchOp>(op))
+      useApproximateInstructions(op);
 }

@@ -18,6 +18,12 @@ Sweep::Sweep(CodeBuilder &b, const Attention &attention, AttentionUnits &units,
     state[total.stage] = units.splat(zero, 1);
   if (attention.peak)
     state[attention.peak] = units.splat(attention.createLowestPeak(b, 1), 1);
+  if (SmallVector<Type> types = units.scalars.getHeldTypes(); !types.empty())
+    heldScalars = units.map({}, 1, types, [&](Value row, Value, ValueRange) {
+      return units.scalars.computeHeld(
+          b, task,
+          b.min(b.add(task.held.first, row), b.sub(task.held.last, 1)));
+    });
 }
 
 Registers Sweep::map(ArrayRef<Registers> inputs,
@@ -54,60 +60,95 @@ void Sweep::raisePeak(const Registers &logits) {
   Registers peak =
       map({before, units.reduce(logits, attention.peak->combiner)},
           [&](ValueRange x) { return attention.raisePeak(b, x[0], x[1]); });
-  Registers scale = map({before, peak}, [&](ValueRange x) -> Value {
-    return math::ExpOp::create(b, arith::SubFOp::create(b, x[0], x[1]));
+  scale = map({before, peak}, [&](ValueRange x) -> Value {
+    return math::ExpOp::create(b, arith::SubFOp::create(b, x[0], x[1]),
+                               units.mathFlags);
   });
-  for (auto &[stage, matrix] : state)
-    matrix = stage == attention.peak
-                 ? peak
-                 : map({matrix, scale}, [&](ValueRange x) -> Value {
-                     return arith::MulFOp::create(b, x[0], x[1]);
-                   });
+  state[attention.peak] = peak;
+  for (const Attention::Sum &total : attention.totals)
+    rescale(state[total.stage]);
 }
 
-SmallVector<Registers> Sweep::weigh(const TileMask *full, TokenRange tile,
-                                    Matrices pairs) {
-  // A pair outside the row takes a neighbour's place, and then counts for
-  // nothing. So no load is in a branch.
+void Sweep::rescale(Registers &matrix) {
+  matrix = map({matrix, scale}, [&](ValueRange x) -> Value {
+    return arith::MulFOp::create(b, x[0], x[1]);
+  });
+}
+
+void Sweep::rescaleSums() {
+  if (attention.peak)
+    for (const Attention::Sum &sum : attention.sums)
+      rescale(state[sum.stage]);
+}
+
+/// Where the code loads, a pair outside the row takes a neighbour's place, and
+/// then counts for nothing. So no load is in a branch.
+std::pair<Points, Value> Sweep::locatePair(TokenRange tile, bool isFull,
+                                           Value row, Value column) {
+  Type i32 = b.getI32Type();
+  // A square of more tokens would never end, and masks are cheaper in 32 bits.
+  bool isNarrow = attention.heldSize == attention.streamedSize;
+  Value exists;
+  auto locate = [&](TokenRange tokens, Value index, bool isWhole, bool counts) {
+    Value offset = b.convert(index, i32);
+    Value count = b.convert(b.sub(tokens.last, tokens.first), i32);
+    if (!isWhole && counts)
+      exists = b.both(exists, b.lt(offset, count));
+    if (!isWhole && units.scalars.restNeedsTokens)
+      offset = b.min(offset, b.sub(count, 1));
+    auto widen = [&](Value word) -> Value {
+      return arith::IndexCastUIOp::create(b, b.getIndexType(), word);
+    };
+    return isNarrow ? widen(b.add(b.convert(tokens.first, i32), offset))
+                    : b.add(tokens.first, widen(offset));
+  };
+  Value held =
+      locate(task.held, row, /*isWhole=*/false,
+             attention.hasSumsOverHeld() || !attention.scatters.empty());
+  Value streamed = locate(tile, column, isFull, /*counts=*/true);
+  return {attention.getPoints(task.batch, held, streamed, {}), exists};
+}
+
+SmallVector<Registers> Sweep::weighPairs(const TileMask *full, TokenRange tile,
+                                         Value slot, Matrices pairs) {
   using Emitter = function_ref<StageEmitter(const Stage &)>;
   auto mapPairs = [&](TypeRange types,
                       function_ref<Values(Emitter, Value exists)> body) {
     auto compute = [&](Value row, Value column, ValueRange elements) {
-      Value held = b.add(task.held.first, row), exists;
-      Value streamed = b.add(tile.first, column);
-      if (attention.hasSumsOverHeld() || !attention.scatters.empty())
-        exists = b.lt(held, task.held.last);
-      if (!full) {
-        exists = b.both(exists, b.lt(streamed, tile.last));
-        streamed = b.min(streamed, b.sub(tile.last, 1));
-      }
-      Points points = attention.getPoints(
-          task.batch, b.min(held, b.sub(task.held.last, 1)), streamed, {});
+      auto [points, exists] = locatePair(tile, full, row, column);
+      Value position = b.add(b.mul(slot, units.tileTokens), column);
       auto start = [&](const Stage &stage) {
         StageEmitter emitter(b, task.row, stage, points,
                              getReader(pairs, elements));
+        units.scalars.define(b, emitter, elements.drop_front(pairs.size()),
+                             position);
         if (full)
           full->assumeFull(emitter);
         return emitter;
       };
       return body(start, exists);
     };
-    return units.map(getValues(pairs), units.tileTokens, types, compute);
+    SmallVector<Registers> inputs = getValues(pairs);
+    inputs.append(heldScalars);
+    return units.map(inputs, units.tileTokens, types, compute);
   };
   auto keepIf = [&](Value exists, Value value, Operand otherwise) {
     return exists ? b.select(exists, value, otherwise) : value;
   };
 
   if (const Stage *logits = attention.logits) {
-    Registers all =
-        mapPairs(logits->getElementType(), [&](Emitter start, Value) {
-          return Values{start(*logits).getResult()};
-        })[0];
+    auto type = cast<FloatType>(logits->getElementType());
+    Value hidden = arith::ConstantFloatOp::create(
+        b, type, APFloat::getInf(type.getFloatSemantics(), /*Negative=*/true));
+    Registers all = mapPairs(type, [&](Emitter start, Value exists) {
+      return Values{keepIf(exists, start(*logits).getResult(), hidden)};
+    })[0];
     pairs[logits] = all;
   }
   if (attention.peak) {
     raisePeak(mapPairs(attention.element, [&](Emitter start, Value exists) {
-      return Values{keepIf(exists, start(*attention.peak).getResult(),
+      return Values{keepIf(attention.logits ? Value() : exists,
+                           start(*attention.peak).getResult(),
                            attention.createLowestPeak(b, 1))};
     })[0]);
     pairs[attention.peak] = state[attention.peak];
@@ -123,7 +164,11 @@ SmallVector<Registers> Sweep::weigh(const TileMask *full, TokenRange tile,
         Values values, positions;
         for (const Attention::Sum *sum : weighted) {
           StageEmitter emitter = start(*sum->stage);
-          values.push_back(keepIf(exists, emitter.compute(sum->weight), 0));
+          // A logit of -inf has done that for its own power.
+          bool isPower =
+              attention.logits && sum->weight.getDefiningOp<math::ExpOp>();
+          values.push_back(keepIf(isPower ? Value() : exists,
+                                  emitter.compute(sum->weight), 0));
           if (sum->position)
             positions.push_back(
                 keepIf(exists, emitter.getLanes(sum->position), -1));
@@ -138,51 +183,9 @@ SmallVector<Registers> Sweep::weigh(const TileMask *full, TokenRange tile,
              units.reduce(first[number], total.stage->combiner)},
             [&](ValueRange x) { return b.add(x[0], x[1]); });
   weights.erase(first, first + attention.totals.size());
+  for (size_t number = 0; number < attention.sums.size(); ++number)
+    weights[number] = units.keep(weights[number]);
   return weights;
-}
-
-/// Float atomics would add in any order. So the pairs go through shared memory,
-/// and each thread picks out those of its own entries of the table.
-void Sweep::scatter(const Attention::Sum &sum, const Registers &weights,
-                    const Registers &positions, Value table) {
-  constexpr int64_t kRowsPerRound = 8;
-  int64_t count = kRowsPerRound * units.tileTokens;
-  Type i32 = b.getI32Type();
-  if (!terms) {
-    terms = launch.createShared(count, attention.element);
-    entries = launch.createShared(count, i32);
-  }
-  OpFoldResult size = sum.stage->loopSizes.back();
-  b.loop(0, b.sub(task.held.last, task.held.first), kRowsPerRound,
-         [&](Value first) {
-           forEach({weights, positions}, units.tileTokens,
-                   [&](Value row, Value column, ValueRange x) {
-                     Value slot = b.add(
-                         b.mul(b.sub(row, first), units.tileTokens), column);
-                     b.when(b.inRange(slot, count), [&] {
-                       storeLanes(b, x[0], terms, slot);
-                       storeLanes(
-                           b,
-                           b.convert(b.select(b.inRange(x[1], size), x[1], -1),
-                                     i32),
-                           entries, slot);
-                     });
-                   });
-           launch.barrier();
-           b.loop(0, count, 1, [&](Value slot) {
-             Value entry = loadLanes(b, entries, slot, 1);
-             Value isOwn = b.eq(b.rem(entry, units.numThreads),
-                                b.convert(launch.thread, i32));
-             b.when(b.both(isOwn, b.le(0, entry)), [&] {
-               Value position = b.add(b.mul(task.number, size),
-                                      b.convert(entry, b.getIndexType()));
-               Value term = loadLanes(b, terms, slot, 1);
-               storeLanes(b, b.add(loadLanes(b, table, position, 1), term),
-                          table, position);
-             });
-           });
-           launch.barrier();
-         });
 }
 
 void Sweep::sumOverHeld(TokenRange tile, ArrayRef<Registers> weights) {
@@ -207,23 +210,29 @@ void Sweep::sumOverHeld(TokenRange tile, ArrayRef<Registers> weights) {
   });
 }
 
-void Sweep::addTile(const TileMask &mask, TokenRange tile, ValueRange tables) {
+Matrices Sweep::multiplyScores() {
   Matrices scores;
   for (const Attention::Score &score : attention.scores)
     scores[score.stage] = units.multiplyScores(score);
+  return scores;
+}
 
+SmallVector<Registers> Sweep::weigh(const TileMask &mask, Value isFull,
+                                    TokenRange tile, Value slot,
+                                    const Matrices &scores) {
+  if (!isFull)
+    return weighPairs(nullptr, tile, slot, scores);
   // The branches are built first, to learn the types of their results.
-  Value isFull = b.both(mask.isFull(task.held, tile),
-                        b.eq(b.sub(tile.last, tile.first), units.tileTokens));
   SmallVector<Registers> weights;
   Matrices before = state;
   auto emitBranch = [&](const TileMask *full, Block *block) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(block);
     state = before;
-    weights = weigh(full, tile, scores);
+    weights = weighPairs(full, tile, slot, scores);
     Values results = flatten(llvm::make_second_range(state));
-    llvm::append_range(results, flatten(weights));
+    results.append(flatten(weights));
+    results.append(scale.values);
     scf::YieldOp::create(b, results);
     return results;
   };
@@ -235,12 +244,25 @@ void Sweep::addTile(const TileMask &mask, TokenRange tile, ValueRange tables) {
   branch.getThenRegion().takeBody(draft.getThenRegion());
   branch.getElseRegion().takeBody(draft.getElseRegion());
   draft.erase();
-  assign(weights, assign(llvm::make_second_range(state), branch.getResults()));
+  scale.values = assign(
+      weights, assign(llvm::make_second_range(state), branch.getResults()));
+  return weights;
+}
 
+void Sweep::addToSums(ArrayRef<Registers> weights) {
   for (auto [sum, matrix] : llvm::zip(attention.sums, weights))
     if (!attention.isOverHeld(sum))
       state[sum.stage] =
           units.sumOverStreamed(sum, matrix, firstColumn, state[sum.stage]);
+}
+
+void Sweep::addTile(const TileMask &mask, TokenRange tile, Value slot,
+                    const Matrices &scores, ValueRange tables) {
+  Value isFull = b.both(mask.isFull(task.held, tile),
+                        b.eq(b.sub(tile.last, tile.first), units.tileTokens));
+  SmallVector<Registers> weights = weigh(mask, isFull, tile, slot, scores);
+  rescaleSums();
+  addToSums(weights);
   if (!attention.hasSumsOverHeld() && tables.empty())
     return;
   b.when(b.eq(firstColumn, 0), [&] {
@@ -261,7 +283,17 @@ void Sweep::stream(ValueRange tables) {
   auto sums = llvm::make_second_range(state);
   Values initial = {span.first, b.index(0)};
   llvm::append_range(initial, flatten(sums));
+  TokenScalars &scalars = units.scalars;
+  scalars.allocate(launch, 2 * units.tileTokens);
+  Value column = b.rem(launch.thread, units.tileTokens);
+  auto storeScalars = [&](ValueRange own, Value slot) {
+    scalars.storeStreamed(b, own, b.add(b.mul(slot, units.tileTokens), column));
+  };
   units.start(task, getTile(span.first));
+  b.when(b.lt(span.first, span.last), [&] {
+    storeScalars(scalars.computeStreamed(b, task, getTile(span.first), column),
+                 b.index(0));
+  });
   Values last = b.loopWhile(
       initial, [&](ValueRange carried) { return b.lt(carried[0], span.last); },
       [&](ValueRange carried) {
@@ -276,7 +308,13 @@ void Sweep::stream(ValueRange tables) {
               },
               [&] { return tile.last; });
         units.step(task, carried[1], tile, getTile(next));
-        addTile(mask, tile, tables);
+        // The next tile's scalars arrive during the products, with no branch
+        // between. So several threads store each of them.
+        Values ofNext = scalars.computeStreamed(b, task, getTile(next), column);
+        Value slot = b.rem(carried[1], 2);
+        Matrices scores = multiplyScores();
+        storeScalars(ofNext, b.sub(1, slot));
+        addTile(mask, tile, slot, scores, tables);
         Values results = {next, b.add(carried[1], 1)};
         llvm::append_range(results, flatten(llvm::make_second_range(state)));
         return results;

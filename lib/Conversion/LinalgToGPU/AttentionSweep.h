@@ -17,19 +17,41 @@ public:
   Sweep(CodeBuilder &b, const Attention &attention, AttentionUnits &units,
         Launch &launch, const AttentionTask &task, Value firstColumn);
 
+  /// The whole pass, for a block that works as one.
   void stream(ValueRange tables);
+
+  // The parts of a tile, for a schedule with a loop of its own.
+  Matrices multiplyScores();
+  /// Updates the peak and the totals, and returns the weights and then the
+  /// positions. The tile's token scalars are in `slot`. Without `isFull`, the
+  /// mask always runs.
+  SmallVector<Registers> weigh(const TileMask &mask, Value isFull,
+                               TokenRange tile, Value slot,
+                               const Matrices &scores);
+  /// Brings the sums to the peak of the last weights.
+  void rescaleSums();
+  void addToSums(ArrayRef<Registers> weights);
+
   void store();
   void savePartials(Value partials);
   void addPartials(Value partials, Value last, Value step);
 
+  /// The sums over streamed tokens, the totals and the peak.
+  Matrices state;
+
 private:
-  void addTile(const TileMask &mask, TokenRange tile, ValueRange tables);
-  /// Updates the peak and the totals, and returns the weights and positions.
-  SmallVector<Registers> weigh(const TileMask *full, TokenRange tile,
-                               Matrices pairs);
+  void addTile(const TileMask &mask, TokenRange tile, Value slot,
+               const Matrices &scores, ValueRange tables);
+  /// A pair's two tokens, and whether it exists.
+  std::pair<Points, Value> locatePair(TokenRange tile, bool isFull, Value row,
+                                      Value column);
+  SmallVector<Registers> weighPairs(const TileMask *full, TokenRange tile,
+                                    Value slot, Matrices pairs);
   void raisePeak(const Registers &logits);
+  void rescale(Registers &matrix);
   void scatter(const Attention::Sum &sum, const Registers &weights,
                const Registers &positions, Value table);
+  void addDiagonals(int64_t numRows, Value table, Value tableStart);
   void sumOverHeld(TokenRange tile, ArrayRef<Registers> weights);
   void store(const Stage &stage, const Matrices &sums, TokenRange tokens,
              Value column, int64_t width);
@@ -50,8 +72,9 @@ private:
   Launch &launch;
   const AttentionTask &task;
   Value firstColumn;
-  /// The sums over streamed tokens, the totals and the peak.
-  Matrices state;
+  SmallVector<Registers> heldScalars;
+  /// What the last rise of the peak shrinks the sums by.
+  Registers scale;
   /// The shared memory of scatters.
   Value terms, entries;
 };

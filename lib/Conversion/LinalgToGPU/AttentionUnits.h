@@ -1,15 +1,19 @@
 // What multiplies the tiles of attention: the FMA units or the tensor cores.
 //
-// Either keeps matrices of 64 rows in the registers of a block. A `Sweep`
-// does all that is not a product through `map`, so it knows neither layout.
+// Either keeps matrices of 64 or 128 rows in the registers of a block. A
+// `Sweep` does all that is not a product through `map`, so it knows neither
+// layout.
 
 #ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONUNITS_H
 #define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONUNITS_H
 
-#include "JaggedDialect/Conversion/KernelCodegen/AttentionGrid.h"
-#include "Launch.h"
+#include "TokenScalars.h"
 
 namespace mlir::jagged::cuda {
+
+/// The shared memory that the scatters of a kernel take besides that of the
+/// units.
+inline constexpr int64_t kScatterBytes = 21 << 10;
 
 /// A thread's part of a matrix.
 struct Registers {
@@ -51,11 +55,13 @@ public:
   /// The steps of a pass over `streamed`, whose first tile that is.
   virtual void start(const AttentionTask &, TokenRange /*streamed*/) {}
   /// Makes `streamed` the current tile. The next may have no tokens.
-  virtual void step(const AttentionTask &task, Value number,
-                    TokenRange streamed, TokenRange next) = 0;
+  virtual void step(const AttentionTask &, Value /*number*/,
+                    TokenRange /*streamed*/, TokenRange /*next*/) {}
   virtual void finish() {}
 
   virtual Registers multiplyScores(const Attention::Score &score) = 0;
+  /// The weights of a sum, in the form in which they wait for its product.
+  virtual Registers keep(const Registers &weights) { return weights; }
   /// Adds to the columns of a sum from `column` on.
   virtual Registers sumOverStreamed(const Attention::Sum &sum,
                                     const Registers &weights, Value column,
@@ -63,17 +69,23 @@ public:
   /// Comes before the chunks of the `number`th sum over the held tokens.
   virtual void shareWeights(unsigned /*number*/, const Registers &) {}
   /// Has a row for each streamed token, and `kChunk` columns.
-  virtual Registers sumOverHeld(unsigned number, const Attention::Sum &sum,
-                                const Registers &weights, Value column) = 0;
+  virtual Registers sumOverHeld(unsigned /*number*/, const Attention::Sum &,
+                                const Registers & /*weights*/,
+                                Value /*column*/) {
+    llvm_unreachable("these units take no kernel with such sums");
+  }
 
   /// Whether `storeLines` is a better way to write a result than `map`.
   virtual bool storesLines(const Stage &) { return false; }
-  /// Writes `result`, which is of `f32`, to the output of `stage`.
+  /// Writes `result` to the output of `stage`.
   virtual void storeLines(const Stage &, const Registers & /*result*/,
                           TokenRange /*rows*/, TokenRange /*columns*/,
                           function_ref<StageEmitter(Value, Value, int64_t)>) {}
 
   int64_t numThreads = kThreads, tileTokens = kRows, passWidth = 0;
+  TokenScalars scalars;
+  /// What the sweep's own `exp` may be.
+  arith::FastMathFlags mathFlags = arith::FastMathFlags::none;
 
 protected:
   /// Sets `passWidth` so that all sums together have at most so many columns.
@@ -85,10 +97,10 @@ protected:
 
 std::unique_ptr<AttentionUnits> createFmaUnits(CodeBuilder &b,
                                                const Attention &attention);
-/// Null if the tensor cores cannot take the kernel.
+/// For factors of type `narrow`. Null if the tiles do not fit.
 std::unique_ptr<AttentionUnits>
 createTensorCoreUnits(CodeBuilder &b, const Attention &attention,
-                      const Target &target);
+                      const Target &target, Type narrow);
 
 } // namespace mlir::jagged::cuda
 

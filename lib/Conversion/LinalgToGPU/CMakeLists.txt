@@ -1,25 +1,32 @@
 jagged_library(JaggedLinalgToGPU
   Attention.cpp
   AttentionSweep.cpp
+  AttentionTables.cpp
   DynamicWidths.cpp
   FmaAttention.cpp
   FmaProducts.cpp
+  FragmentUnits.cpp
   Launch.cpp
   LinalgToGPU.cpp
   MmaProducts.cpp
   OnlineSum.cpp
   ProductPlan.cpp
   Ring.cpp
+  RingAttention.cpp
+  RingConsumer.cpp
+  RingProducer.cpp
   RowCrew.cpp
   RowPlan.cpp
   RowReduction.cpp
   Scan.cpp
+  ScoreCode.cpp
   StagedInputs.cpp
   TensorCoreAttention.cpp
   TileFactor.cpp
   Tiles.cpp
   TileTable.cpp
   TokenParallel.cpp
+  TokenScalars.cpp
   WgmmaProducts.cpp
   LINK JaggedKernelCodegen JaggedTileDialect)
 target_include_directories(JaggedLinalgToGPU PRIVATE

@@ -24,7 +24,7 @@ void lowerTokenParallel(CodeBuilder &b, const Kernel &kernel);
 void lowerRowReduction(CodeBuilder &b, const Kernel &kernel,
                        const Target &target);
 void lowerScan(CodeBuilder &b, const Kernel &kernel);
-void lowerAttention(CodeBuilder &b, const Kernel &kernel, const Target &target);
+void lowerAttention(CodeBuilder &b, const Kernel &kernel, Target &target);
 
 // For `ragged_m` and `ragged_k`. `element` is the type of the factors on the
 // tensor cores.

@@ -84,12 +84,14 @@ bool TileFactor::isPlain() const {
 }
 
 bool TileFactor::canFetch() const {
-  if (!isPlain() || getBytes(factor.value.getType()) != 2)
-    return false;
+  return isPlain() && getBytes(factor.value.getType()) == 2 &&
+         canDescribe(kernel, getView(input->get()).getSource(), pitch);
+}
+
+bool cuda::canDescribe(const Kernel &kernel, Value buffer, OpFoldResult pitch) {
   auto isOnHost = [&](Value value) {
     return !kernel.op->getRegion(0).isAncestor(value.getParentRegion());
   };
-  Value buffer = getView(input->get()).getSource();
   if (!isOnHost(buffer) ||
       !(getConstantIntValue(pitch) || isOnHost(cast<Value>(pitch))))
     return false;
@@ -164,11 +166,16 @@ static Value getPositivePitch(CodeBuilder &b, OpFoldResult pitch) {
 }
 
 Value TileFactor::describe(CodeBuilder &host, tile::SharedType type) const {
+  return describeBuffer(host, getView(input->get()).getSource(), pitch, type);
+}
+
+Value cuda::describeBuffer(CodeBuilder &host, Value buffer, OpFoldResult pitch,
+                           tile::SharedType type) {
   return tile::TensorMapOp::create(
       host,
       host.getType<tile::TensorMapType>(type.getRows(), type.getColumns(),
                                         type.getElementType()),
-      getView(input->get()).getSource(), getPositivePitch(host, pitch));
+      buffer, getPositivePitch(host, pitch));
 }
 
 void TileFactor::fetch(CodeBuilder &b, Value map, Value tile,

@@ -57,6 +57,13 @@ private:
   OpFoldResult pitch;
 };
 
+/// Whether the host knows a buffer that `kernel` reads, and the pitch of its
+/// rows.
+bool canDescribe(const Kernel &kernel, Value buffer, OpFoldResult pitch);
+/// A map by which TMA fetches tiles of `type` from it.
+Value describeBuffer(CodeBuilder &host, Value buffer, OpFoldResult pitch,
+                     tile::SharedType type);
+
 /// A size of tiles for an axis of `size`: a power of two in the bounds.
 int64_t chooseTileSize(OpFoldResult size, int64_t smallest, int64_t largest);
 

@@ -37,7 +37,7 @@ Value createZeros(CodeBuilder &b, int64_t rows, int64_t columns);
 /// The shared memory that `drainFragment` needs for each warp.
 inline constexpr int64_t kDrainBytes = 16 * 64 * 4;
 
-/// Calls `body` with each run of `width` columns of a fragment of `f32`, which
+/// Calls `body` with each run of `width` columns of a fragment, which
 /// starts where `rows` and `columns` do and is cut where they end. Neighbouring
 /// lanes get neighbouring runs, so that their stores fill whole lines.
 void drainFragment(CodeBuilder &b, Launch &launch, Value fragment,

@@ -9,8 +9,10 @@ using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::tile;
 
-static Values lowerSplat(CodeBuilder &, SplatOp op, Operands<SplatOp>) {
-  return Values(FragmentLayout(op.getType()).getNumRegisters(), op.getValue());
+static Values lowerSplat(CodeBuilder &b, SplatOp op, Operands<SplatOp>) {
+  FragmentLayout layout(op.getType());
+  return Values(layout.getNumRegisters(),
+                layout.pack(b, Values(2, op.getValue()))[0]);
 }
 
 static FragmentLayout getLayout(Value fragment) {
@@ -20,16 +22,16 @@ static FragmentLayout getLayout(Value fragment) {
 static Values lowerMap(CodeBuilder &b, MapOp op, Operands<MapOp> operands) {
   Block &body = *op.getBody();
   bool isColumn = cast<FragmentType>(op.getType(0)).getColumns() == 1;
-  Value laneRow = b.convert(FragmentLayout::getLaneRow(b), b.getIndexType());
-  Value laneColumn =
-      isColumn ? b.index(0)
-               : b.convert(FragmentLayout::getLaneColumn(b), b.getIndexType());
+  auto [laneRow, laneColumn] = FragmentLayout::getLaneOffsets(b);
+  laneRow = b.convert(laneRow, b.getIndexType());
+  laneColumn = isColumn ? b.index(0) : b.convert(laneColumn, b.getIndexType());
   SmallVector<Values> results(op.getNumResults());
   getLayout(op.getResult(0)).forEachElement([&](int64_t row, int64_t column) {
     Values arguments = {b.add(laneRow, row), b.add(laneColumn, column)};
     for (auto [input, registers] :
          llvm::zip_equal(op.getInputs(), operands.getInputs()))
-      arguments.push_back(registers[getLayout(input).getRegister(row, column)]);
+      arguments.push_back(
+          getLayout(input).getElement(b, registers, row, column));
     IRMapping mapping;
     mapping.map(body.getArguments(), arguments);
     for (Operation &nested : body.without_terminator())
@@ -39,8 +41,8 @@ static Values lowerMap(CodeBuilder &b, MapOp op, Operands<MapOp> operands) {
       result.push_back(mapping.lookupOrDefault(element));
   });
   Values all;
-  for (const Values &registers : results)
-    all.append(registers);
+  for (auto [result, elements] : llvm::zip_equal(op.getResults(), results))
+    all.append(getLayout(result).pack(b, elements));
   return all;
 }
 
@@ -67,9 +69,8 @@ static Values lowerReduce(CodeBuilder &b, ReduceOp op,
 static Values lowerStore(CodeBuilder &b, StoreOp op,
                          Operands<StoreOp> operands) {
   SharedType type = op.getTile().getType();
-  Value laneRow = FragmentLayout::getLaneRow(b);
-  SharedAddress address(b, type, operands.getTile()[0], laneRow,
-                        FragmentLayout::getLaneColumn(b));
+  auto [laneRow, laneColumn] = FragmentLayout::getLaneOffsets(b);
+  SharedAddress address(b, type, operands.getTile()[0], laneRow, laneColumn);
   for (int64_t row = 0; row < type.getRows(); row += 8) {
     for (int64_t column = 0; column < type.getColumns(); column += 8) {
       Value pair = getPair(b, op.getSource().getType(), operands.getSource(),

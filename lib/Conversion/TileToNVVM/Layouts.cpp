@@ -1,5 +1,6 @@
 #include "Layouts.h"
 
+#include "Ptx.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -50,7 +51,7 @@ Value SharedAddress::get(int64_t lines, int64_t positions) const {
   return addBytes(b, near, panels * type.getPanelBytes() + lines * kLineBytes);
 }
 
-int64_t FragmentLayout::getNumRegisters() const {
+int64_t FragmentLayout::getNumElements() const {
   return columns == 1 ? rows / 8 : rows * columns / 32;
 }
 
@@ -58,12 +59,12 @@ int64_t FragmentLayout::getRegister(int64_t row, int64_t column) const {
   if (columns == 1)
     return row / 8;
   int64_t block = row / 16 * (columns / 8) + column / 8;
-  return block * 4 + row / 8 % 2 * 2 + column % 2;
+  return (block * 4 + row / 8 % 2 * 2 + column % 2) >> isPacked();
 }
 
 void FragmentLayout::forEachElement(
     function_ref<void(int64_t, int64_t)> body) const {
-  for (int64_t i = 0; i < getNumRegisters(); ++i) {
+  for (int64_t i = 0; i < getNumElements(); ++i) {
     if (columns == 1)
       body(i * 8, 0);
     else
@@ -72,16 +73,33 @@ void FragmentLayout::forEachElement(
   }
 }
 
-Value FragmentLayout::getLaneRow(CodeBuilder &b) {
-  return b.div(getLane(b), 4);
+Value FragmentLayout::getElement(CodeBuilder &b, ValueRange registers,
+                                 int64_t row, int64_t column) const {
+  Value own = registers[getRegister(row, column)];
+  return isPacked() ? b.createOrFold<vector::ExtractOp>(own, column % 2) : own;
 }
 
-Value FragmentLayout::getLaneColumn(CodeBuilder &b) {
-  return b.mul(b.rem(getLane(b), 4), 2);
+Values FragmentLayout::pack(CodeBuilder &b, ValueRange elements) const {
+  if (!isPacked())
+    return elements;
+  Values pairs;
+  for (size_t i = 0; i < elements.size(); i += 2)
+    pairs.push_back(vector::FromElementsOp::create(b, getRegisterType(),
+                                                   elements.slice(i, 2)));
+  return pairs;
+}
+
+/// Each element adds a constant to these. LLVM would move all those sums out of
+/// the loops, where they would take a register each.
+std::pair<Value, Value> FragmentLayout::getLaneOffsets(CodeBuilder &b) {
+  Value lane = b.rem(ptx::pin(b, getLane(b)), 32), row = b.div(lane, 4);
+  return {row, b.mul(b.rem(lane, 4), 2)};
 }
 
 Value tile::getPair(CodeBuilder &b, FragmentType type, ValueRange registers,
                     int64_t row, int64_t column) {
+  if (FragmentLayout layout(type); layout.isPacked())
+    return registers[layout.getRegister(row, column)];
   return vector::FromElementsOp::create(
       b, VectorType::get(2, type.getElementType()),
       registers.slice(FragmentLayout(type).getRegister(row, column), 2));

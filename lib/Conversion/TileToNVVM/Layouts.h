@@ -35,23 +35,39 @@ private:
 };
 
 /// A lane's registers go by blocks of 16 x 8, and by rows of those blocks.
+/// Floats of 16 bits are packed in pairs, so that they stay so across a loop.
 class FragmentLayout {
 public:
   explicit FragmentLayout(FragmentType type)
-      : rows(type.getRows()), columns(type.getColumns()) {}
+      : rows(type.getRows()), columns(type.getColumns()),
+        element(type.getElementType()) {}
 
-  int64_t getNumRegisters() const;
+  bool isPacked() const {
+    return columns > 1 && isa<BFloat16Type, Float16Type>(element);
+  }
+  Type getRegisterType() const {
+    return isPacked() ? VectorType::get(2, element) : element;
+  }
+  int64_t getNumRegisters() const { return getNumElements() >> isPacked(); }
   /// The register in which lane 0 holds this element. Other lanes hold elements
-  /// `getLaneRow` and `getLaneColumn` further on.
+  /// `getLaneOffsets` further on.
   int64_t getRegister(int64_t row, int64_t column) const;
   /// Calls `body` for each element of lane 0, in the order of the registers.
   void forEachElement(function_ref<void(int64_t row, int64_t column)>) const;
 
-  static Value getLaneRow(CodeBuilder &b);
-  static Value getLaneColumn(CodeBuilder &b);
+  Value getElement(CodeBuilder &b, ValueRange registers, int64_t row,
+                   int64_t column) const;
+  /// The registers that hold a lane's elements, given in that order.
+  Values pack(CodeBuilder &b, ValueRange elements) const;
+
+  /// How far this lane's row and column are from those of lane 0.
+  static std::pair<Value, Value> getLaneOffsets(CodeBuilder &b);
 
 private:
+  int64_t getNumElements() const;
+
   int64_t rows, columns;
+  Type element;
 };
 
 /// The element of a fragment at `row` and `column`, and the next, as a vector.

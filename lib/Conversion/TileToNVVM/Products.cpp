@@ -6,6 +6,7 @@
 #include "Patterns.h"
 #include "Ptx.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::jagged;
@@ -192,7 +193,8 @@ static SmallVector<ptx::Slice> describeSlices(CodeBuilder &b,
   Value start = b.add(
       LLVM::PtrToIntOp::create(b, b.getI32Type(), factor.tile),
       b.mul(factor.first, factor.isKMajor ? kLineBytes : panelBytes / width));
-  Value address = b.rem(b.div(start, kUnit), kAddressLimit);
+  // Moved out of a loop, the descriptors would take two registers each.
+  Value address = b.rem(b.div(ptx::pin(b, start), kUnit), kAddressLimit);
   // A K-major slice lies in one panel.
   int64_t leading = factor.isKMajor ? 1 : panelBytes / kUnit;
   Value high =
@@ -216,6 +218,10 @@ static Values lowerWarpgroupMma(CodeBuilder &b, WarpgroupMmaOp op,
       rhs = describeSlices(b, {b, op.getRhs(), operands.getRhs()[0],
                                op.getColumn(), /*isLhs=*/false});
   Values registers = operands.getSums();
+  size_t numResults = registers.size();
+  if (auto splat = op.getSums().getDefiningOp<SplatOp>();
+      splat && matchPattern(splat.getValue(), m_PosZeroFloat()))
+    registers.clear();
   size_t numSums = registers.size();
   if (auto fragment = dyn_cast<FragmentType>(op.getLhs().getType()))
     for (int64_t k = 0; k < fragment.getColumns(); k += 16)
@@ -230,7 +236,7 @@ static Values lowerWarpgroupMma(CodeBuilder &b, WarpgroupMmaOp op,
   Values sums(ArrayRef(registers).take_front(numSums));
   for (auto [left, right] : llvm::zip_equal(lhs, rhs))
     sums = ptx::startProduct(b, op.getRhs().getType().getElementType(), left,
-                             right, sums);
+                             right, numResults, sums);
   ptx::commitProducts(b);
   return sums;
 }

@@ -48,6 +48,10 @@ static void emit(CodeBuilder &b, const Twine &text, ValueRange inputs) {
   emit(b, text, {}, {}, inputs);
 }
 
+Value ptx::pin(CodeBuilder &b, Value word) {
+  return emit(b, "mov.b32 $0, $1;", word.getType(), {}, word)[0];
+}
+
 void ptx::initBarrier(CodeBuilder &b, Value barrier, int64_t arrivals) {
   emit(b, "mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";",
        barrier);
@@ -92,22 +96,23 @@ static std::string listOperands(size_t first, size_t count) {
 }
 
 Values ptx::startProduct(CodeBuilder &b, Type element, const Slice &lhs,
-                         const Slice &rhs, ValueRange sums) {
-  size_t numSums = sums.size(), numWords = lhs.words.size();
-  // The ones say to keep the sums, and to negate neither factor.
+                         const Slice &rhs, size_t numSums, ValueRange sums) {
+  size_t firstInput = numSums + sums.size(), numWords = lhs.words.size();
+  // The ones say to negate neither factor.
   std::string text = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, 1, "
-      "1, 1, {5}{6};",
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, "
+      "1, 1, {6}{7};",
       2 * numSums, element.isBF16() ? "bf16" : "f16", listOperands(0, numSums),
-      listOperands(2 * numSums, numWords),
-      listOperands(2 * numSums + numWords, 1),
+      listOperands(firstInput, numWords),
+      listOperands(firstInput + numWords, 1), sums.empty() ? 0 : 1,
       numWords > 1   ? ""
       : lhs.isKMajor ? "0, "
                      : "1, ",
       rhs.isKMajor ? 0 : 1);
   Values inputs = lhs.words;
   inputs.append(rhs.words);
-  return emit(b, text, sums.getTypes(), sums, inputs);
+  return emit(b, text, SmallVector<Type>(numSums, b.getF32Type()), sums,
+              inputs);
 }
 
 void ptx::commitProducts(CodeBuilder &b) {

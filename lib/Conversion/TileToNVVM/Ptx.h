@@ -11,6 +11,9 @@
 
 namespace mlir::jagged::tile::ptx {
 
+/// A copy that LLVM leaves where it is.
+Value pin(CodeBuilder &b, Value word);
+
 void initBarrier(CodeBuilder &b, Value barrier, int64_t arrivals);
 void arrive(CodeBuilder &b, Value barrier, int64_t bytes);
 /// Whether the barrier's phase has another parity, after a limited wait.
@@ -30,8 +33,9 @@ struct Slice {
   Values words;
   bool isKMajor;
 };
+/// Without `sums`, the product starts from zeros.
 Values startProduct(CodeBuilder &b, Type element, const Slice &lhs,
-                    const Slice &rhs, ValueRange sums);
+                    const Slice &rhs, size_t numSums, ValueRange sums);
 void commitProducts(CodeBuilder &b);
 
 /// Returns `sums`, so that LLVM cannot move their uses above it.

@@ -45,7 +45,8 @@ static LogicalResult convert(gpu::GPUFuncOp kernel) {
   });
   // Scalars, as vectors of sums make ptxas wait after each `wgmma`.
   converter.addConversion([](FragmentType type, SmallVectorImpl<Type> &types) {
-    types.append(FragmentLayout(type).getNumRegisters(), type.getElementType());
+    FragmentLayout layout(type);
+    types.append(layout.getNumRegisters(), layout.getRegisterType());
     return success();
   });
 

@@ -60,6 +60,9 @@ public:
   bool hasSumsOverHeld() const { return !streamedStores.empty(); }
   int64_t getNumColumns(const Stage &stage) const;
 
+  /// Whether two stages compute a value in the same way from their loops.
+  static bool areEquivalent(Value lhs, Value rhs, int depth = 8);
+
   /// Any of the three indices may be null.
   Points getPoints(ValueRange batch, Value held, Value streamed, Value column,
                    unsigned laneLoop = 0, int64_t width = 1) const;

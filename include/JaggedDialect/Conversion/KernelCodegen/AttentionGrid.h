@@ -38,6 +38,8 @@ public:
   AttentionGrid &operator=(const AttentionGrid &) = delete;
 
   bool canSplit() const { return cutter.has_value(); }
+  /// Null unless `canSplit`.
+  Value isSplit(CodeBuilder &b, Value row) const;
   /// Runs `body` for each tile of the task of that number.
   void withTask(CodeBuilder &b, Value number, RowFinder findRow,
                 function_ref<void(const AttentionTask &)> body) const;
@@ -68,7 +70,6 @@ private:
   void withTile(CodeBuilder &b, Value number, Value task, RowFinder findRow,
                 function_ref<void(const AttentionTask &)> body) const;
   Value getFirstTile(CodeBuilder &b, Value row) const;
-  Value isSplit(CodeBuilder &b, Value row) const;
   Value findRowOfSlot(CodeBuilder &b, Value slot, RowFinder findRow) const;
 
   const Attention &attention;

@@ -50,6 +50,8 @@ public:
   }
   /// Takes a condition at the top level of the body to be a constant.
   void assume(Value condition, bool holds);
+  /// Takes any value at the top level to be `known`.
+  void define(Value value, Value known) { values[value] = known; }
   /// An emitter that has an index for `loop` too, and reuses this one's code.
   StageEmitter at(unsigned loop, Value index) const;
   const Stage &getStage() const { return stage; }
