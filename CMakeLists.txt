@@ -20,6 +20,7 @@ include(AddLLVM)
 include(AddMLIR)
 include(Ccache)
 include(CudaFiles)
+include(Sanitizers)
 include(AddJagged)
 
 add_subdirectory(include/JaggedDialect)

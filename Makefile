@@ -7,6 +7,7 @@ export PYTHONPATH := $(CURDIR)/build/python
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build test test-large fuzz demo bench lint format docs wheel gpu-bundle test-release
+.PHONY: test-sanitizers fuzz-inputs fuzz-passes
 .NOTPARALLEL:
 
 # $(call build,TARGETS) also installs PyTorch, whose download overlaps the build.
@@ -28,6 +29,23 @@ N := 1000
 SEED := 0
 fuzz: build
 	$(PYTHON) test/Fuzz/fuzz.py --programs=$(N) --first=$(SEED)
+
+fuzz-passes: build
+	$(PYTHON) test/Fuzz/campaign.py passes --mutants=$(N) --first=$(SEED)
+
+SECONDS := 600
+INPUTS := arguments cache descriptor ir literal npy
+fuzz-inputs: build
+	@scripts/setup.sh --sanitizers
+	cmake --build build-sanitizers --target jagged-fuzzers
+	scripts/with_sanitizers.sh $(PYTHON) test/Fuzz/campaign.py $(INPUTS) --seconds=$(SECONDS)
+
+test-sanitizers: build
+	@scripts/setup.sh --sanitizers
+	cmake --build build --target jagged-thread-tests
+	build/test/unit/jagged-thread-tests --gtest_filter='*Concurrent*' --gtest_repeat=20 --gtest_brief=1
+	cmake --build build-sanitizers
+	scripts/with_sanitizers.sh $(PYTHON) scripts/run_tests.py --sanitizers
 
 demo: tools
 	$(PYTHON) examples/demo.py

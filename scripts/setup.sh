@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing, then configures build/. With --linters it also
-# installs what scripts/lint.sh needs. With --torch, after a plain run, it only
-# installs PyTorch, and with --fbgemm only FBGEMM and TorchRec, into .venv/fbgemm.
+# installs what scripts/lint.sh needs, and with --sanitizers it also configures
+# build-sanitizers/. With --torch, after a plain run, it only installs PyTorch,
+# and with --fbgemm only FBGEMM and TorchRec, into .venv/fbgemm.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -76,15 +77,16 @@ find_cuda_files() {
     fail "cannot find libdevice and ptxas" "Set CUDA_HOME to a CUDA Toolkit, version 12 or later."
 }
 
+# configure <preset> <folder>
 configure() {
   local log options=(
     "-DJAGGED_LIBDEVICE=$libdevice" "-DJAGGED_PTXAS=$ptxas"
     "-DPython3_EXECUTABLE=$PWD/.venv/bin/python"
   )
-  [[ -f build/build.ninja && $(cat build/setup-options 2>/dev/null) == "${options[*]}" ]] && return
-  echo "Configuring build/"
-  log=$(cmake --preset default "${options[@]}" 2>&1) || fail "CMake failed" "$log"
-  echo "${options[*]}" >build/setup-options
+  [[ -f $2/build.ninja && $(cat "$2"/setup-options 2>/dev/null) == "${options[*]}" ]] && return
+  echo "Configuring $2/"
+  log=$(cmake --preset "$1" "${options[@]}" 2>&1) || fail "CMake failed" "$log"
+  echo "${options[*]}" >"$2"/setup-options
 }
 
 if [[ ${1:-} == --torch ]]; then
@@ -96,10 +98,15 @@ if [[ ${1:-} == --fbgemm ]]; then
   exit
 fi
 if [[ ${1:-} == --linters ]]; then
-  packages+=(clang-format-22 clang-tidy-22 git)
+  packages+=(clang-format-22 clang-tidy-22 git libclang-rt-22-dev)
   requirements+=(scripts/requirements-lint.txt)
+fi
+if [[ ${1:-} == --sanitizers ]]; then
+  packages+=(libclang-rt-22-dev)
+  requirements+=(scripts/requirements-fuzz.txt)
 fi
 install_system_packages
 create_environment
 find_cuda_files
-configure
+configure default build
+if [[ ${1:-} == --sanitizers ]]; then configure sanitizers build-sanitizers; fi

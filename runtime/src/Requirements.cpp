@@ -2,7 +2,9 @@
 
 #include "Error.h"
 
+#include <algorithm>
 #include <cstdio>
+#include <functional>
 #include <string_view>
 
 namespace jagged::runtime {
@@ -45,6 +47,40 @@ static bool runsOn(const char *chip, int capability) {
   return suffix ? capability == needed : capability >= needed;
 }
 
+/// An array may be null only if it is empty.
+template <typename T, typename Predicate>
+static bool isArrayOf(const T *first, int32_t count, Predicate isValid) {
+  return count == 0 ||
+         (count > 0 && first && std::all_of(first, first + count, isValid));
+}
+
+static bool isValueType(const jagged_value_type_t &type) {
+  return type.code == static_cast<uint8_t>(type.code) &&
+         (type.bits == 8 || type.bits == 16 || type.bits == 32 ||
+          type.bits == 64) &&
+         !(type.is_scalar && type.rank != 0) &&
+         isArrayOf(type.shape, type.rank,
+                   [](int64_t size) { return size >= JAGGED_DYNAMIC_SIZE; });
+}
+
+/// Catches a damaged library, or the address of something else, as far as that
+/// can be told.
+static void checkFields(const jagged_entry_t &entry) {
+  auto require = [](bool isValid, const char *field) {
+    if (!isValid)
+      throw Error(JAGGED_INVALID_ARGUMENT,
+                  "expected a compiled function, but its field '", field,
+                  "' is invalid");
+  };
+  require(entry.name, "name");
+  require(entry.run, "run");
+  require(isArrayOf(entry.arguments, entry.num_arguments, isValueType),
+          "arguments");
+  require(isArrayOf(entry.results, entry.num_results, isValueType), "results");
+  require(isArrayOf(entry.kernel_names, entry.num_kernels, std::identity()),
+          "kernel_names");
+}
+
 void checkRequirements(const jagged_entry_t &entry, const Device &device) {
   // Until the version is known, no other field can be trusted.
   if (entry.format_version < 1)
@@ -55,6 +91,7 @@ void checkRequirements(const jagged_entry_t &entry, const Device &device) {
     throw Error(JAGGED_UNAVAILABLE, "the compiled function has format version ",
                 entry.format_version, ", but this runtime loads up to version ",
                 JAGGED_FORMAT_VERSION, "; use a newer Jagged runtime");
+  checkFields(entry);
   bool needsGpu = entry.device_code != nullptr;
   if (needsGpu != device.isGpu())
     throw Error(JAGGED_INVALID_ARGUMENT, "@", entry.name, " was compiled for ",

@@ -3,16 +3,19 @@
 
   run.py                      all tests, then the benchmark
   run.py tests [OPTION...]    the execution tests, with unittest's options such as -k softmax
+  run.py sanitize [OPTION...] the same under compute-sanitizer's memcheck and racecheck
   run.py pytest [OPTION...]   the Python package's tests, with pytest's options
   run.py bench [OPTION...]    the benchmark beside the peers, with its options
   run.py bench-ir [OPTION...] the benchmark of IR programs
   run.py exec COMMAND...      any command, with the tools on PATH and the package on PYTHONPATH
 
 `pytest` and `bench` also need PyTorch. The execution tests run on the GPU, unless
-JAGGED_TEST_TARGETS names other targets.
+JAGGED_TEST_TARGETS names other targets. Where compute-sanitizer is on PATH, plain `run.py`
+ends with `sanitize`.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -27,9 +30,17 @@ def main(arguments: list[str]) -> int:
         pytest = [sys.executable, "-m", "pytest", "-q", f"{files}/test/python"]
         bench = [sys.executable, f"{files}/benchmarks/bench.py"]
         bench_ir = [sys.executable, f"{files}/benchmarks/bench_ir.py"]
+        tools = ("memcheck", "racecheck")
+        sanitized = [["env", f"JAGGED_TEST_SANITIZER={tool}", *tests] for tool in tools]
+        has_sanitizer = shutil.which("compute-sanitizer") is not None
         match arguments:
             case []:
                 commands = [tests, pytest, [*bench_ir, "--target=cuda"], [*bench, "--target=cuda"]]
+                commands += sanitized * has_sanitizer
+            case ["sanitize", *options]:
+                if not has_sanitizer:
+                    sys.exit("error: expected the CUDA Toolkit's compute-sanitizer on PATH")
+                commands = [command + options for command in sanitized]
             case ["tests", *options]:
                 commands = [tests + options]
             case ["pytest", *options]:

@@ -14,6 +14,7 @@ passes, and "cpu-unfused" or "cuda-sim-unfused". "cpu-128" and "cpu-512" run the
 schedules for SSE and AVX-512 on any CPU.
 
 Under lit, ptxas also assembles each program that runs on a GPU target: see assembler.py.
+JAGGED_TEST_SANITIZER, such as "memcheck", runs the GPU under that tool of compute-sanitizer.
 """
 
 import ctypes
@@ -92,7 +93,9 @@ def call(*command: str | Path, stdin: str = "") -> str:
     if done.returncode == 1 and "error" in done.stderr:
         raise Refusal(done.stderr)
     if done.returncode != 0:
-        raise AssertionError(f"{command[0]} ended with {done.returncode}:\n{done.stderr}")
+        raise AssertionError(
+            f"{command[0]} ended with {done.returncode}:\n{done.stderr}{done.stdout}"
+        )
     return done.stdout
 
 
@@ -140,6 +143,15 @@ def vjp(ir: str, entry: str = "f", **aliases: str) -> str:
     return transform(ir, f"--jagged-vjp=func={entry}", **aliases)
 
 
+def get_runner(target: str) -> list[str]:
+    tool = os.environ.get("JAGGED_TEST_SANITIZER")
+    if target != "cuda" or not tool:
+        return ["jagged-run", "--check-memory"]
+    # Guard bytes would hide a small overrun, and a refused input never reaches the GPU.
+    options = ["--tool", tool, "--error-exitcode", "99", "--require-cuda-init", "no"]
+    return ["compute-sanitizer", *options, "--report-api-errors", "no", "jagged-run"]
+
+
 def run(
     ir: str,
     arguments: Sequence[ArrayLike],
@@ -164,7 +176,7 @@ def run(
     elif target.endswith("-unfused"):
         target, flags = target.removesuffix("-unfused"), [*flags, "--fuse=false"]
     with tempfile.TemporaryDirectory() as folder:
-        command = [f"--entry={entry}", f"--target={target}", "--check-memory", *flags]
+        command = [f"--entry={entry}", f"--target={target}", *flags]
         for number, argument in enumerate(arguments):
             if isinstance(argument, np.ndarray):
                 np.save(path := Path(folder, f"input{number}.npy"), argument)
@@ -172,7 +184,8 @@ def run(
             else:
                 command.append(f"--input={argument!s}")
         outputs = [Path(folder, f"output{n}.npy") for n in range(count_results(ir, entry))]
-        call("jagged-run", "-", *command, *(f"--output={path}" for path in outputs), stdin=ir)
+        command += [f"--output={path}" for path in outputs]
+        call(*get_runner(target), "-", *command, stdin=ir)
         if target.startswith("cuda") and assembler.RECORDS:
             assemble(ir, entry, CHIPS, *(flag for flag in flags if flag in CODE_FLAGS))
         return [np.load(path) for path in outputs]

@@ -79,6 +79,20 @@ class SizeTest(ExecutionTest):
             IR, [np.ones(4), 2**62 + 1, 4], "overflows|cannot reshape", entry="split_axis"
         )
 
+    def test_sizes_of_tensors_whose_product_overflows(self):
+        arguments = [[], f"{2**32}x0xf32"]
+        self.check_error(IR, arguments, "overflows|cannot reshape", entry="split_like")
+
+    def test_decay_at_times_that_are_not_finite(self):
+        nan, inf = np.nan, np.inf
+        for times, expected in [
+            ([nan, 0, 0], [nan, nan, nan]),
+            ([0, 0, nan], [1, 3, nan]),
+            ([-inf, -inf, 0], [1, 3, 4]),
+            ([0, inf, inf], [1, 2, 6]),
+        ]:
+            self.check(IR, [[1, 2, 4], times], [expected], entry="decay")
+
     def test_a_chain_of_thousands_of_ops(self):
         rows, count = Rows([2, 0, 3]), 3001
         x = rows.random()

@@ -28,6 +28,7 @@ NOT_RUN = {
     r"make( wheel| gpu-bundle)?": "`make test-release` starts with it",
     r"cmake (--preset default .*|--build build)": "is what `make` runs",
     r"make (lint|format)|scripts/lint.sh --all": "`make test-release` ends with the linters",
+    r"make fuzz-inputs.*": "needs the instrumented build, and takes an hour",
     r"make bench": "its times mean nothing beside other tests",
     r"pip install .*": "test_wheel.py installs the wheel in fresh environments",
     r"(\w+=\w+ )?python3 gpu-bundle/run\.py": "needs a GPU",

@@ -36,6 +36,18 @@ jagged_tool(jagged-compiler-unit-tests Compiler/CompiledCodeTest.cpp
   LINK JaggedCompiler JaggedCudaSim GTest::gmock_main)
 target_include_directories(jagged-compiler-unit-tests PRIVATE .)
 
+# The runtime once more, under TSan. The simulator's fibers stay uninstrumented.
+get_target_property(runtime_sources jagged_runtime SOURCES)
+list(TRANSFORM runtime_sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/)
+add_executable(jagged-thread-tests EXCLUDE_FROM_ALL
+  ${runtime_sources} Runtime/CudaTest.cpp Runtime/ThreadPoolTest.cpp)
+set_target_properties(jagged-thread-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(jagged-thread-tests PRIVATE .)
+target_compile_options(jagged-thread-tests PRIVATE
+  -fsanitize=thread -O0 -gline-tables-only)
+target_link_options(jagged-thread-tests PRIVATE -fsanitize=thread)
+target_link_libraries(jagged-thread-tests PRIVATE JaggedCudaSim GTest::gmock_main)
+
 file(GENERATE OUTPUT lit.site.cfg.py CONTENT "import lit.formats
 config.name = 'Jagged-Unit'
 config.test_format = lit.formats.GoogleTest('.', 'unit-tests')

@@ -103,6 +103,8 @@ inline constexpr DLDataType kInt32 = {kDLInt, 32, 1};
 inline constexpr int64_t kDynamic = JAGGED_DYNAMIC_SIZE;
 inline constexpr jagged_value_type_t kIntVector = {kDLInt, 32, 0, 1, &kDynamic};
 
+inline void runNothing(jagged_call_t *) {}
+
 /// `@f() -> tensor<?xi32>`, with one kernel `@k` if there is `deviceCode`.
 inline jagged_entry_t makeEntry(void (*run)(jagged_call_t *),
                                 const char *deviceCode = nullptr) {

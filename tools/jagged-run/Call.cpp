@@ -84,9 +84,8 @@ namespace {
 /// A loaded function with its arguments on the device.
 class DeviceCall {
 public:
-  DeviceCall(jagged_device_t *device, const jagged_entry_t &entry,
-             const CallOptions &options)
-      : device(device), entry(entry), memory(device, options.checkMemory),
+  DeviceCall(jagged_device_t *device, const jagged_entry_t &entry, Guard guard)
+      : device(device), entry(entry), memory(device, guard),
         results(entry.num_results) {}
   DeviceCall(const DeviceCall &) = delete;
   DeviceCall &operator=(const DeviceCall &) = delete;
@@ -183,11 +182,12 @@ private:
 };
 } // namespace
 
-Expected<CallResult> callCompiled(jagged_device_t *device,
-                                  const jagged_entry_t &entry,
-                                  ArrayRef<Array> arguments,
-                                  const CallOptions &options) {
-  DeviceCall call(device, entry, options);
+static Expected<CallResult> callGuarded(jagged_device_t *device,
+                                        const jagged_entry_t &entry,
+                                        ArrayRef<Array> arguments,
+                                        const CallOptions &options,
+                                        Guard guard) {
+  DeviceCall call(device, entry, guard);
   if (Error error = call.load(arguments, options.misalign))
     return error;
   Expected<CallResult> result = call.runOnce();
@@ -196,6 +196,20 @@ Expected<CallResult> callCompiled(jagged_device_t *device,
             sample([&] { return call.time(); }).moveInto(result->seconds))
       return error;
   return result;
+}
+
+Expected<CallResult> callCompiled(jagged_device_t *device,
+                                  const jagged_entry_t &entry,
+                                  ArrayRef<Array> arguments,
+                                  const CallOptions &options) {
+  if (!options.checkMemory)
+    return callGuarded(device, entry, arguments, options, Guard::None);
+  if (jagged_device_dlpack(device).device_type == kDLCPU)
+    if (Error error =
+            callGuarded(device, entry, arguments, options, Guard::After)
+                .takeError())
+      return error;
+  return callGuarded(device, entry, arguments, options, Guard::Before);
 }
 
 } // namespace mlir::jagged::run

@@ -11,13 +11,17 @@ namespace mlir::jagged::run {
 /// The runtime's message, if `status` is a failure.
 Error toError(jagged_status_t status);
 
-/// Hands out a device's memory and counts it. With `checked` it also fills new
-/// memory with 0xFF, which is NaN in every float type, and puts guard bytes
-/// around it; freed memory is then kept for `verify`.
+/// What lies around a buffer. On the CPU that is also a page that faults, so a
+/// stray read is caught too, but it can touch only one end of the buffer.
+enum class Guard { None, Before, After };
+
+/// Hands out a device's memory and counts it. With a `guard` it also fills new
+/// memory with 0xFF, which is NaN in every float type, and keeps freed memory
+/// for `verify`.
 class DeviceMemory {
 public:
-  DeviceMemory(jagged_device_t *device, bool checked)
-      : device(device), guardBytes(checked ? 256 : 0) {}
+  DeviceMemory(jagged_device_t *device, Guard guard)
+      : device(device), guard(guard) {}
   DeviceMemory(const DeviceMemory &) = delete;
   DeviceMemory &operator=(const DeviceMemory &) = delete;
   ~DeviceMemory();
@@ -27,25 +31,28 @@ public:
   size_t getAllocatedBytes() const { return allocatedBytes; }
 
   /// Copies `contents`, which must outlive this, to `skew` bytes past an
-  /// aligned address.
+  /// aligned address, or else right up to a page that faults.
   Expected<void *> upload(ArrayRef<char> contents, size_t skew);
 
-  /// If checked, fails if a guard byte or an upload has changed.
+  /// With a guard, fails if a guard byte or an upload has changed.
   Error verify() const;
 
 private:
   struct Block {
     char *start;
+    size_t total;
     /// Where the usable bytes start within the block.
     size_t offset;
     size_t bytes;
     ArrayRef<char> uploaded = {};
   };
 
-  jagged_status_t allocate(size_t bytes, size_t skew, Block &block);
+  bool hasGuardPages() const;
+  Expected<Block> mapPages(size_t bytes, size_t alignment, size_t skew);
+  Expected<Block> allocate(size_t bytes, size_t alignment, size_t skew);
 
   jagged_device_t *device;
-  size_t guardBytes;
+  Guard guard;
   size_t allocatedBytes = 0;
   /// Freed by the destructor.
   std::vector<Block> kept;

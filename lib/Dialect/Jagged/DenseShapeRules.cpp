@@ -254,15 +254,8 @@ static void requireNoOverflow(ShapeRule &rule, ArrayRef<Size> parts,
        smallest});
 }
 
-/// Whether `size` may be any number, unlike the size of a type or a tensor.
-static bool isComputed(OpFoldResult size) {
-  auto value = dyn_cast<Value>(size);
-  return value && !value.getDefiningOp<tensor::DimOp>();
-}
-
 static void describe(tensor::ExpandShapeOp op, ShapeRule &rule) {
-  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
-  Shape shape = requireSizes(rule, sizes);
+  Shape shape = requireSizes(rule, op.getMixedOutputShape());
   for (auto [axis, group] : llvm::enumerate(op.getReassociationIndices())) {
     rule.requireAxis(op.getSrc(), static_cast<int64_t>(axis), "the source",
                      getProduct(shape, group), "the product of its parts");
@@ -270,8 +263,7 @@ static void describe(tensor::ExpandShapeOp op, ShapeRule &rule) {
     for (int64_t part : group)
       if (shape[part] != 1)
         parts.push_back(shape[part]);
-    if (parts.size() > 1 &&
-        llvm::any_of(ArrayRef(sizes).slice(group[0], group.size()), isComputed))
+    if (parts.size() > 1)
       requireNoOverflow(rule, parts,
                         Size::dim(op.getSrc(), static_cast<int64_t>(axis)),
                         axis);

@@ -269,6 +269,7 @@ private:
   void checkRegions(Operation *op, const SizeFacts *outer);
   void checkBody(MapRowsOp map, SizeFacts &outer);
   void checkBlock(Block &block, SizeFacts &facts, Enclosing *enclosing);
+  void dropNeedlessOverflowChecks(ShapeRule &rule, const SizeFacts &facts);
   void check(Operation *op, SizeCondition condition, SizeFacts &facts,
              Enclosing *enclosing);
   SizeCondition resolve(const SizeCondition &condition) {
@@ -325,6 +326,8 @@ void CheckInserter::checkBlock(Block &block, SizeFacts &facts,
   for (Operation &op : block) {
     std::optional<ShapeRule> rule =
         isa<YieldOp>(op) ? getYieldRule(enclosing->map) : getShapeRule(&op);
+    if (rule && isa<tensor::ExpandShapeOp>(op))
+      dropNeedlessOverflowChecks(*rule, facts);
     if (rule)
       for (const SizeCondition &condition : rule->conditions)
         for (const SizeCondition &part : splitMinimum(resolve(condition)))
@@ -340,6 +343,25 @@ void CheckInserter::checkBlock(Block &block, SizeFacts &facts,
                                                                     : &facts);
     }
   }
+}
+
+/// Splitting an axis that is known to be a product of tensors' sizes, as after
+/// a `tensor.collapse_shape`, can't overflow. In a body the check would cost a
+/// kernel. The rule has it right behind the condition on the product.
+void CheckInserter::dropNeedlessOverflowChecks(ShapeRule &rule,
+                                               const SizeFacts &facts) {
+  auto isComputed = [](const Size &size) {
+    return size.hasLeaf([](SizeLeaf leaf) {
+      return leaf.axis == SizeLeaf::kScalar &&
+             !leaf.value.getDefiningOp<tensor::DimOp>();
+    });
+  };
+  auto &conditions = rule.conditions;
+  for (size_t i = 0; i + 1 < conditions.size(); ++i)
+    if (conditions[i].relation == SizeCondition::Equal &&
+        conditions[i + 1].relation == SizeCondition::AtLeast &&
+        !isComputed(conditions[i].rhs) && facts.implies(resolve(conditions[i])))
+      conditions.erase(conditions.begin() + i + 1);
 }
 
 void CheckInserter::check(Operation *op, SizeCondition condition,

@@ -122,3 +122,17 @@ func.func @split_axis(%x: !vector, %m: index, %n: index) -> !vector {
   %y = tensor.extract_slice %parts[0, 0] [1, %n] [1, 1] : !matrix to !vector
   return %y : !vector
 }
+
+func.func @split_like(%x: !vector, %like: tensor<?x0xf32>) -> !vector {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %like, %c0 : tensor<?x0xf32>
+  %parts = tensor.expand_shape %x [[0, 1]] output_shape [%n, %n] : !vector into !matrix
+  %y = tensor.extract_slice %parts[0, 0] [1, 4] [1, 1] : !matrix to tensor<4xf32>
+  %z = tensor.cast %y : tensor<4xf32> to !vector
+  return %z : !vector
+}
+
+func.func @decay(%x: !vector, %times: !vector) -> !vector {
+  %y = jagged.decayed_cumsum %x at %times : !vector, !vector -> !vector
+  return %y : !vector
+}

@@ -136,7 +136,7 @@ TEST_F(CudaTest, LaunchLimits) {
 
 TEST_F(CudaTest, LoadErrors) {
   jagged_function_t *function = nullptr;
-  jagged_entry_t entry = makeEntry(nullptr, ".version 8.0");
+  jagged_entry_t entry = makeEntry(runNothing, ".version 8.0");
   EXPECT_THAT(describe(jagged_function_load(device.get(), &entry, &function)),
               HasSubstr("cannot load the kernels of @f"));
   entry.device_code = "";
@@ -177,7 +177,7 @@ TEST_F(CudaTest, ADriverTooOldForHopperRunsTheRest) {
   };
   device = createGpu(driver);
   jagged_function_t *function = nullptr;
-  jagged_entry_t entry = makeEntry(nullptr, ".version 8.0");
+  jagged_entry_t entry = makeEntry(runNothing, ".version 8.0");
   EXPECT_EQ(jagged_function_load(device.get(), &entry, &function),
             JAGGED_UNAVAILABLE);
   EXPECT_THAT(jagged_last_error(), HasSubstr("too old for the PTX of @f"));
@@ -275,6 +275,17 @@ TEST_F(CudaTest, ConcurrentCallers) {
   for (std::jthread &caller : callers)
     caller = std::jthread([&] {
       EXPECT_THAT(read(copy(runCopy<3, 64>, 1)), ElementsAre(2, 3, 4, 5));
+    });
+}
+
+TEST_F(CudaTest, ConcurrentCallersAreToldOfAFault) {
+  jagged_entry_t entry = makeEntry(runRead<true>, kRecordFault);
+  Function function = load(device, entry);
+  std::vector<std::jthread> callers(4);
+  for (std::jthread &caller : callers)
+    caller = std::jthread([&] {
+      for (int i = 0; i < 10; ++i)
+        EXPECT_EQ(call(function).message, "offset 7 is -1");
     });
 }
 

@@ -24,8 +24,30 @@ TEST(RequirementsTest, FormatVersion) {
               HasSubstr("has format version 99, but this runtime loads up to"));
 }
 
+TEST(RequirementsTest, DamagedFields) {
+  auto loadWith = [](auto field, auto value) {
+    jagged_entry_t entry = makeEntry(runNothing);
+    entry.*field = value;
+    return tryLoad(createCpu(), entry, JAGGED_INVALID_ARGUMENT);
+  };
+  EXPECT_EQ(loadWith(&jagged_entry::name, nullptr),
+            "expected a compiled function, but its field 'name' is invalid");
+  EXPECT_THAT(loadWith(&jagged_entry::run, nullptr), HasSubstr("'run'"));
+  EXPECT_THAT(loadWith(&jagged_entry::num_arguments, -1),
+              HasSubstr("'arguments'"));
+  EXPECT_THAT(loadWith(&jagged_entry::num_kernels, -1),
+              HasSubstr("'kernel_names'"));
+  for (const jagged_value_type_t &type :
+       {jagged_value_type_t{kDLInt, 0, 0, 0, nullptr},
+        jagged_value_type_t{kDLInt, 32, 0, 1, nullptr},
+        jagged_value_type_t{kDLInt, 32, 0, -1, &kDynamic},
+        jagged_value_type_t{kDLInt, 32, 1, 1, &kDynamic}})
+    EXPECT_THAT(loadWith(&jagged_entry::results, &type),
+                HasSubstr("'results'"));
+}
+
 TEST(RequirementsTest, NamesTheMissingProcessorFeatures) {
-  jagged_entry_t entry = makeEntry(nullptr);
+  jagged_entry_t entry = makeEntry(runNothing);
   for (const char *features : {"", "sse3,popcnt"}) {
     entry.cpu_features = features;
     EXPECT_EQ(tryLoad(createCpu(), entry), "ok");
@@ -45,7 +67,7 @@ TEST(RequirementsTest, Chips) {
     return 0;
   };
   auto findGpus = [&](const char *chip) {
-    jagged_entry_t entry = makeEntry(nullptr, "");
+    jagged_entry_t entry = makeEntry(runNothing, "");
     entry.num_kernels = 0;
     entry.chip = chip;
     std::vector<int> gpus;

@@ -40,6 +40,25 @@ TEST(ThreadPoolTest, ConcurrentCallers) {
     });
 }
 
+/// Fills a result that is large enough for the device to reuse its memory.
+const jagged_entry_t kFill = makeEntry([](jagged_call_t *call) {
+  std::fill_n(allocateResult(call, 20'000), 20'000, 7);
+});
+
+TEST(ThreadPoolTest, ConcurrentCallersShareADeviceButNoError) {
+  Device device = createCpu();
+  std::vector<std::jthread> callers(4);
+  for (size_t number = 0; number < callers.size(); ++number)
+    callers[number] = std::jthread([&device, count = number + 1] {
+      for (int i = 0; i < 20; ++i) {
+        Function function = load(device, kFill);
+        ASSERT_EQ(call(function).message, "ok");
+        ASSERT_THAT(call(function, std::vector<DLTensor>(count)).message,
+                    HasSubstr("but got " + std::to_string(count)));
+      }
+    });
+}
+
 /// Three tasks that can only finish together, two of them on a deep stack.
 const jagged_entry_t kMeet = makeEntry([](jagged_call_t *call) {
   struct Meeting {

@@ -1,0 +1,49 @@
+// IR, as text or bytecode, gets a diagnostic, or verifies and survives being
+// written in both forms.
+
+#include "Target.h"
+
+#include "JaggedDialect/Compiler/Registration.h"
+#include "JaggedDialect/Compiler/Source.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+using namespace mlir::jagged::fuzz;
+
+/// Loading dialects takes longer than parsing, but a context never frees what
+/// it has interned.
+static MLIRContext &getContext() {
+  static std::optional<MLIRContext> context;
+  static unsigned uses = 0;
+  if (uses++ % 2000 == 0) {
+    DialectRegistry registry;
+    jagged::registerJaggedDialects(registry);
+    context.emplace(registry, MLIRContext::Threading::DISABLED);
+    context->printOpOnDiagnostic(false);
+  }
+  return context.value();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  MLIRContext &context = getContext();
+  std::string diagnostics;
+  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    diagnostics += diagnostic.str() + "\n";
+  });
+  llvm::SourceMgr sources;
+  StringRef source(reinterpret_cast<const char *>(data), size);
+  auto module = jagged::parseModule({source, "input"}, sources, &context);
+  if (!module)
+    return 0;
+
+  std::string text, bytecode;
+  llvm::raw_string_ostream textStream(text), bytecodeStream(bytecode);
+  module->print(textStream);
+  require(succeeded(writeBytecodeToFile(*module, bytecodeStream)),
+          "no bytecode was written");
+  for (const std::string &written : {text, bytecode})
+    require(bool(parseSourceString<ModuleOp>(written, &context)),
+            "what was written does not parse:\n" + Twine(diagnostics) + text);
+  return 0;
+}
