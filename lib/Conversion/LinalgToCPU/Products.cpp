@@ -123,11 +123,16 @@ void BlockedProduct::pack(const RowCode &row, const Product::Factor &factor,
       storeLanes(b, vector::ExtractOp::create(b, value, lane), buffer,
                  locate(i, b.add(depth, lane)));
   };
+  // A vector that stepped back could straddle two panels.
+  Remainder remainder =
+      isRhs && !alongK ? Remainder::Scalars : Remainder::Overlap;
   b.loop(0, alongK ? free.count : k.count, 1, [&](Value outer) {
-    forEachVector(b, 0, alongK ? k.count : free.count, widest, lanes,
-                  [&](Value inner, int64_t width) {
-                    copy(alongK ? outer : inner, alongK ? inner : outer, width);
-                  });
+    forEachVector(
+        b, 0, alongK ? k.count : free.count, widest, lanes,
+        [&](Value inner, int64_t width) {
+          copy(alongK ? outer : inner, alongK ? inner : outer, width);
+        },
+        remainder);
   });
 
   // The rest of the last tile is never written out, but whatever the stack held

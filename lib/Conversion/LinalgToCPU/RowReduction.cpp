@@ -100,7 +100,7 @@ RowReduction::RowReduction(CodeBuilder &b, const Kernel &kernel, Target target)
     : b(b), kernel(kernel), accumulators(kernel.getAccumulators()),
       laneColumn(chooseLaneColumn(kernel)),
       widest(chooseWidth(kernel, target, 4)),
-      narrow(target.getLanes(b.getF32Type())),
+      narrow(target.getNarrowLanes()),
       lineSizes(kernel.getColumns().take_front(laneColumn.value_or(0))),
       cutter(b, kernel, getWholeRow(b, kernel)) {
   numLines = b.index(b.product(lineSizes));

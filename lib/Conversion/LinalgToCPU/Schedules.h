@@ -12,6 +12,11 @@ struct Target {
   int64_t getLanes(Type element) const {
     return vectorBits / element.getIntOrFloatBitWidth();
   }
+  /// The lanes of the vectors that end a loop. With more than 8, too many sizes
+  /// would not fill one.
+  int64_t getNarrowLanes() const {
+    return std::min<int64_t>(vectorBits / 32, 8);
+  }
   int64_t getNumRegisters() const { return vectorBits == 512 ? 32 : 16; }
 
   int64_t vectorBits;

@@ -63,7 +63,8 @@ void cpu::emitRowTasks(CodeBuilder &b, const Kernel &kernel,
 
 void cpu::forEachVector(CodeBuilder &b, Operand first, Operand last,
                         int64_t widest, int64_t narrow,
-                        function_ref<void(Value, int64_t)> body) {
+                        function_ref<void(Value, int64_t)> body,
+                        Remainder remainder) {
   Value next = b.index(first);
   auto cover = [&](int64_t width) {
     Value end = b.sub(last, b.rem(b.sub(last, next), width));
@@ -83,6 +84,11 @@ void cpu::forEachVector(CodeBuilder &b, Operand first, Operand last,
   if (widest == 1)
     return;
   narrow = std::min(narrow, widest);
+  if (remainder == Remainder::Scalars) {
+    if (narrow < widest)
+      cover(narrow);
+    return cover(1);
+  }
   b.when(
       b.le(narrow, b.sub(last, first)),
       [&] {

@@ -49,12 +49,19 @@ void emitRowTasks(CodeBuilder &b, const Kernel &kernel, const TaskGrid &grid,
                   function_ref<void()> setUp,
                   function_ref<void(const RowShare &)> body);
 
-/// Covers `[first, last)` with vectors of `widest` lanes, then of `narrow`, of
-/// which the last one steps back to end at `last`. So `body` may get an index
-/// twice. A range too short for that takes scalars, and a constant remainder is
-/// one vector of its own width.
+/// What takes the indices that no whole vector holds.
+enum class Remainder {
+  /// A vector that steps back to end with the range, and repeats some indices.
+  Overlap,
+  Scalars
+};
+
+/// Covers `[first, last)` with vectors of `widest` lanes, then of `narrow`. A
+/// range shorter than that takes scalars, and a constant remainder is one
+/// vector of its own width.
 void forEachVector(CodeBuilder &b, Operand first, Operand last, int64_t widest,
-                   int64_t narrow, function_ref<void(Value, int64_t)> body);
+                   int64_t narrow, function_ref<void(Value, int64_t)> body,
+                   Remainder remainder = Remainder::Overlap);
 
 /// The column along which the lanes go. With none they go along the tokens,
 /// which suits a token of so few columns that they would not fill a register.

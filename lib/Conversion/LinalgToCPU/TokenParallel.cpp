@@ -106,7 +106,7 @@ void cpu::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel,
                              Target target) {
   const Stage &stage = kernel.getLastStage();
   int64_t widest = chooseWidth(kernel, target, 4);
-  int64_t narrow = target.getLanes(b.getF32Type());
+  int64_t narrow = target.getNarrowLanes();
   Value tokensPerTask =
       b.max(b.div(kElementsPerTask / estimateCost(kernel, stage),
                   b.max(b.product(kernel.getColumns()), 1)),
