@@ -21,6 +21,8 @@ nanobind_add_module(_native
   native/Module.cpp
   native/Torch.cpp)
 target_link_libraries(_native PRIVATE JaggedCAPI)
+# For Job.h, so that PyTorch's threads divide tasks as the runtime's do.
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
 
 # build/python is a folder for PYTHONPATH, which follows edits to the sources.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/jagged)

@@ -1,7 +1,8 @@
 #include "Torch.h"
 
+#include "Job.h"
+
 #include <algorithm>
-#include <atomic>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -165,20 +166,9 @@ void TorchCall::parallelFor(int64_t count, jagged_task_body_t body,
                             void *captures) const {
   if (count == 1 || numThreads == 1)
     return body(captures, 0, count);
-  std::atomic<int64_t> next = 0;
-  // Takes ever smaller ranges, so that all threads finish together.
-  auto work = [&] {
-    for (int64_t first = next; first < count;) {
-      int64_t last =
-          first + std::max<int64_t>((count - first) / (4 * numThreads), 1);
-      if (next.compare_exchange_weak(first, last)) {
-        body(captures, first, last);
-        first = next;
-      }
-    }
-  };
+  runtime::Job job(count, body, captures, numThreads);
   torch.gompParallel(
-      [](void *data) { (*static_cast<decltype(work) *>(data))(); }, &work,
+      [](void *data) { static_cast<runtime::Job *>(data)->work(); }, &job,
       numThreads, /*flags=*/0);
 }
 

@@ -1,6 +1,7 @@
 #include "ThreadPool.h"
 
 #include "Error.h"
+#include "Job.h"
 
 #include <algorithm>
 #include <atomic>
@@ -47,42 +48,23 @@ void awaitChange(const std::atomic<uint32_t> &value, uint32_t old) {
   value.wait(old);
 }
 
-struct Job {
-  /// Takes ever smaller ranges, so that all threads finish together.
-  void work(int numThreads) {
-    int64_t first = next;
-    while (first < count) {
-      int64_t last =
-          first + std::max<int64_t>((count - first) / (4 * numThreads), 1);
-      if (!next.compare_exchange_weak(first, last))
-        continue;
-      body(captures, first, last);
-      first = next;
-    }
-  }
-
-  int64_t count;
-  jagged_task_body_t body;
-  void *captures;
-  std::atomic<int64_t> next = 0;
-};
-
 class ThreadPool {
 public:
-  void run(Job &job) {
+  void run(int64_t count, jagged_task_body_t body, void *captures) {
     std::unique_lock lock(inUse, std::try_to_lock);
     if (!lock || numThreads == 1)
-      return job.body(job.captures, 0, job.count);
+      return body(captures, 0, count);
     std::call_once(started, [&] { startWorkers(); });
 
+    Job job(count, body, captures, numThreads);
     openJob = &job;
     ++generation;
     generation.notify_all();
-    job.work(numThreads);
+    job.work();
     // A worker that wakes late finds no job, so nobody waits for it.
     openJob = nullptr;
-    while (uint32_t count = numWorking)
-      awaitChange(numWorking, count);
+    while (uint32_t working = numWorking)
+      awaitChange(numWorking, working);
   }
 
 private:
@@ -109,7 +91,7 @@ private:
       seen = generation;
       ++numWorking;
       if (Job *job = openJob)
-        job->work(numThreads);
+        job->work();
       if (--numWorking == 0)
         numWorking.notify_one();
     }
@@ -148,8 +130,7 @@ void parallelFor(int64_t count, jagged_task_body_t body, void *captures) {
   ThreadPool &pool = getPool();
   if (count == 1)
     return body(captures, 0, 1);
-  Job job{count, body, captures};
-  pool.run(job);
+  pool.run(count, body, captures);
 }
 
 } // namespace jagged::runtime
