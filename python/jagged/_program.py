@@ -13,8 +13,6 @@ from jagged._devices import Device, Function, Options
 from jagged._errors import CompileError
 from jagged._shapes import ShapeFunction, SizeOps
 
-__all__ = ["Program", "SizeOps", "Split", "ValueType", "compilations"]
-
 # Of serialised programs, which `torch.export` saves.
 _FORMAT = 1
 _compilations = 0

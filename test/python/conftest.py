@@ -27,6 +27,15 @@ def compilations():
 
 
 @pytest.fixture
+def traces(monkeypatch):
+    """A list that grows with every trace."""
+    plan = pytest.importorskip("jagged.torch._plan")
+    seen, trace = [], plan.trace
+    monkeypatch.setattr(plan, "trace", lambda *a, **k: seen.append(a) or trace(*a, **k))
+    return seen
+
+
+@pytest.fixture
 def set_compiler_option(monkeypatch):
     """Sets an environment variable, also for the programs that PyTorch has called already."""
     dispatch = pytest.importorskip("jagged.torch._dispatch")

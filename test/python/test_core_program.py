@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 from core_programs import ADD, PAD, SOFTMAX
-from jagged._program import Program, SizeOps, ValueType
+from jagged._program import Program, ValueType
+from jagged._shapes import SizeOps
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 

@@ -7,7 +7,8 @@ import jagged
 import pytest
 import torch
 from jagged._program import Program
-from jagged.torch._dispatch import run, specialized, traceable
+from jagged.torch._dispatch import run
+from jagged.torch._modes import traceable
 from torch import func
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
@@ -183,14 +184,6 @@ def test_opcheck(program):
     }
     results = torch.library.opcheck(torch.ops.jagged.run.default, arguments[program])
     assert set(results.values()) == {"SUCCESS"}
-
-
-def test_a_size_that_changes_is_built_once_more():
-    build = specialized(lambda sizes, name: sizes)
-    shapes = [(4, 8), (4, 8), (4, 9), (4, 10), (4, 8), (5, 9), (6, 11)]
-    built = [(4, 8), (4, 8), (4, None), (4, None), (4, 8), (None, None), (None, None)]
-    assert [build(shape, "a") for shape in shapes] == built
-    assert build((6, 11), "b") == (6, 11)
 
 
 @traceable

@@ -71,18 +71,6 @@ def test_cut_values_reach_nothing():
     assert (z.tolist(), x.grad[:, 0].tolist()) == ([3, 0, 0, 0, 12], [2, 0, 4])
 
 
-def test_only_a_new_width_compiles_again_and_only_once(compilations):
-    def call(seed, width):
-        draw = Draw(seed, torch.float16, torch.int32, width)
-        values = draw.floats(draw.L, 2, draw.D)
-        padded = ops.jagged_to_padded_dense(values, [draw.offsets], [draw.N], seed / 2)
-        ops.dense_to_jagged(padded, [draw.offsets], draw.L)
-        return compilations()
-
-    assert len({call(seed, 4) for seed in range(6)}) == 1
-    assert len({call(seed, 5 + seed) for seed in range(6)}) == 1
-
-
 def test_a_compiled_graph_takes_any_offset_per_key():
     op, (draw, define) = ops.stacked_jagged_1d_to_dense, CASES["stacked_jagged_1d_to_dense"]
     torch.compiler.reset()

@@ -8,7 +8,6 @@ import jagged.torch as jt
 import pytest
 import torch
 import torch.nn.functional as F
-from jagged.torch._trace import Operand, trace
 from row_loops import call, check, make_inputs
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -48,54 +47,6 @@ def test_totals_remove_the_wait_and_are_checked():
 )
 def test_shorter_intermediates_need_no_wait(body):
     assert "waits" not in jt.map_rows(body).explain(*(make_inputs()[name] for name in "xk"))
-
-
-def traced(body, width=4, table=9, previous=None):
-    operands = [Operand(torch.empty(5, width), partition=0), Operand(torch.empty(table, width))]
-    return trace(lambda *tensors: [body(*tensors)], operands, [torch.int64], previous=previous)
-
-
-def test_numbers_caps_and_table_sizes_are_not_in_the_program():
-    def program(scale, cap, table):
-        def body(x, entries):
-            x = F.dropout(x[-cap:], scale / 8) * scale + (x[-cap:] > 1 / scale).clamp(max=scale)
-            ids = x[:, 0].long() % cap
-            return F.layer_norm(x, [4], eps=scale) / cap + F.embedding(ids, entries) + entries[ids]
-
-        return traced(body, table=table).text
-
-    assert program(0.5, 3, 9) == program(1.0, 50, 1000) == program(3.0, 1, 4)
-
-
-def test_a_size_that_changed_becomes_dynamic():
-    def body(x, table):
-        halves = torch.cat([x, x.sin()], 1).unflatten(1, (2, -1))
-        return (
-            F.layer_norm(halves, halves.shape[-1:]).flatten(1)[:, 2:].mean(0) * table[0, :3].sum()
-        )
-
-    traces = [traced(body, 4)]
-    for width in (6, 5, 4):
-        traces.append(traced(body, width, previous=traces[-1]))
-    assert "tensor<?x4xf32>" in traces[0].text and "tensor<?x?xf32>" in traces[1].text
-    assert traces[1].text == traces[2].text == traces[3].text
-
-    mapped = jt.map_rows(body, (0, None))
-    for width in (4, 6, 5):
-        values, table = torch.randn(5, width), torch.randn(9, width)
-        actual = mapped(jt.Jagged(values, torch.tensor([0, 2, 5])), table)
-        torch.testing.assert_close(
-            actual, torch.stack([body(row, table) for row in values.split([2, 3])])
-        )
-
-
-def test_heads_may_change_within_one_width():
-    heads = 0
-    mapped = jt.map_rows(lambda x: x.unflatten(1, (heads, -1)).softmax(2).flatten(1))
-    values = torch.randn(3, 12)
-    for heads in (2, 3, 4):
-        actual = mapped(jt.Jagged(values, torch.tensor([0, 3]))).values()
-        torch.testing.assert_close(actual, values.view(3, heads, -1).softmax(2).flatten(1))
 
 
 def test_a_tensor_that_is_not_read_gets_no_gradient():

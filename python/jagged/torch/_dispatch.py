@@ -9,12 +9,10 @@ transform, by calling the op again with a derived program, so transforms nest in
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._dynamo.eval_frame import set_code_exec_strategy
-from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
@@ -22,29 +20,11 @@ from torch.nn import Parameter
 
 from jagged._program import Program, Split, ValueType
 from jagged.torch._binding import bind_to_tensors
-from jagged.torch._shapes import fake_results, specialized
+from jagged.torch._modes import inline_only
+from jagged.torch._shapes import fake_results
 
-__all__ = [
-    "autocast",
-    "has_data",
-    "inline_only",
-    "name_arguments",
-    "refuse_jit_trace",
-    "run",
-    "specialized",
-    "traceable",
-]
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Results = tuple[Tensor, ...]
 _Executor = Callable[[Program, Sequence[Any]], _Results]
-
-
-def inline_only(function: _Function) -> _Function:
-    """After a graph break, Dynamo would try to compile this function. Have it run as it is."""
-    skip = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
-    set_code_exec_strategy(function.__code__, skip)
-    return function
 
 
 @inline_only
@@ -74,43 +54,6 @@ def _run_if_plain(program: Program, arguments: Sequence[Any]) -> _Results | None
     return _execute(program, arguments)
 
 
-def traceable(function: _Function) -> _Function:
-    """Has `torch.compile` run a function on fake tensors instead of reading its bytecode."""
-    in_graph = torch.compiler.allow_in_graph(inline_only(function))
-
-    # Gives `torch.compile` a frame to start from, when it is applied to the function itself.
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return in_graph(*args, **kwargs)
-
-    # Dynamo limits the number of graphs for each code object.
-    call.__code__ = call.__code__.replace(co_name=function.__name__)
-    return cast(_Function, functools.update_wrapper(call, function))
-
-
-def autocast(*tensors: Tensor) -> _Results:
-    """Casts the operands of a product as autocast does those of `torch.matmul`."""
-    device = "cuda" if tensors[0].is_cuda else "cpu"
-    if tensors[0].is_meta or not torch.is_autocast_enabled(device):
-        return tensors
-    dtype = torch.get_autocast_dtype(device)
-    return tuple(
-        t.to(dtype) if t.is_floating_point() and t.dtype != torch.float64 else t for t in tensors
-    )
-
-
-def has_data(tensor: Tensor) -> bool:
-    """Whether a tensor can be read now, unlike one that stands for another in a trace."""
-    return not (torch.compiler.is_compiling() or tensor.is_meta or _is_fake(tensor))
-
-
-def refuse_jit_trace() -> None:
-    """`torch.jit.trace` makes tensors of sizes, and would record the rows of one batch."""
-    if torch.jit.is_tracing():
-        raise RuntimeError(
-            "torch.jit.trace cannot follow a Jagged; use torch.export or torch.compile"
-        )
-
-
 def name_arguments(message: str, labels: Sequence[str]) -> str:
     """Rewords an error about generated IR, whose lines and arguments mean nothing to a user."""
     by_number = {str(number): label for number, label in enumerate(labels)}
@@ -118,7 +61,6 @@ def name_arguments(message: str, labels: Sequence[str]) -> str:
     return re.sub(r"\bargument (\d+)", lambda match: by_number.get(match[1], match[0]), message)
 
 
-_is_fake = torch._subclasses.fake_tensor.is_fake
 _keys_of = torch._C._dispatch_keys
 _active_keys = torch._C._dispatch_tls_local_include_set
 

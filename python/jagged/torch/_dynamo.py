@@ -18,8 +18,8 @@ from torch._dynamo import variables
 from torch._dynamo.comptime import ComptimeContext, comptime
 from torch._dynamo.variables import VariableTracker
 
-from jagged.torch._dispatch import traceable
 from jagged.torch._jagged import Jagged, assemble
+from jagged.torch._modes import traceable
 from jagged.torch._plan import Plan, make_plan
 
 # The plans that graphs use. Dynamo reads attributes as it needs them, unlike a list's entries.

@@ -16,7 +16,6 @@ plain enough for Dynamo, which turns it into guards and graph inputs of its own.
 
 import collections
 import contextvars
-import dis
 import enum
 import functools
 import inspect
@@ -26,17 +25,15 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from jagged.torch._bytecode import Chain, find_uses
 from jagged.torch._trace import RowTensor
-
-# The attributes that code reads from a value, one after another. () is any use of the value.
-_Chain = tuple[str, ...]
 
 _LITERALS = (int, float, str, bytes)
 _COMPARED = (numbers.Number, np.generic, str, torch.device, torch.Size, range, slice, frozenset)
@@ -55,54 +52,6 @@ _IGNORED |= {"__builtins__", "__loader__", "__spec__"}
 # A longer container of plain values is compared with a copy, not entry by entry.
 _LONG = 16
 _MISSING = object()
-
-
-class _Uses(NamedTuple):
-    chains: dict[str, set[_Chain]]
-    globals: set[str]
-    names: set[str]
-    imports: set[str]
-    # What `hasattr` or `getattr` may ask for.
-    optional_names: set[str]
-
-
-@functools.cache
-def _uses(code: types.CodeType) -> _Uses:
-    """How code, and the functions defined in it, use each variable."""
-    uses = _Uses(collections.defaultdict(set), set(), set(code.co_names), set(), set())
-    if uses.names & {"getattr", "hasattr"}:
-        uses.optional_names.update(c for c in code.co_consts if type(c) is str and c.isidentifier())
-    instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
-    for position, instruction in enumerate(instructions):
-        name = instruction.opname
-        if name == "IMPORT_NAME":
-            uses.imports.add(instruction.argval)
-        if not any(load in name for load in ("LOAD_FAST", "DEREF", "LOAD_GLOBAL", "LOAD_NAME")):
-            continue
-        chain = []
-        for following in instructions[position + 1 :]:
-            if following.opname not in ("LOAD_ATTR", "LOAD_METHOD"):
-                break
-            chain.append(following.argval)
-        loaded = instruction.argval
-        *others, variable = loaded if isinstance(loaded, tuple) else (loaded,)
-        uses.chains[variable].add(tuple(chain))
-        for other in others:
-            uses.chains[other].add(())
-        if name in ("LOAD_GLOBAL", "LOAD_NAME"):
-            uses.globals.add(variable)
-    if "super" in code.co_names and code.co_argcount:
-        uses.chains[code.co_varnames[0]].add(())
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            inner = _uses(constant)
-            for variable in (*constant.co_freevars, *inner.globals):
-                uses.chains[variable] |= inner.chains[variable]
-            uses.globals.update(inner.globals)
-            uses.names.update(inner.names)
-            uses.imports.update(inner.imports)
-            uses.optional_names.update(inner.optional_names)
-    return uses
 
 
 def _in_library(module_name: Any) -> bool:
@@ -147,7 +96,7 @@ class Guard:
         self._constants: dict[str, Any] = {"Tensor": Tensor, "torch": torch}
         self._by_path: dict[str, str] = {}
         self._by_id: dict[int, tuple[str, Any]] = {}
-        self._visited: set[tuple[str, _Chain]] = set()
+        self._visited: set[tuple[str, Chain]] = set()
         self._tensors: dict[int, tuple[str, Tensor]] = {}
         # The functions and the layers that were found, whatever values they meet.
         self.model: list[Hashable] = []
@@ -202,7 +151,7 @@ class Guard:
         self._constants[name] = value
         return name
 
-    def _visit(self, path: str, value: Any, chain: _Chain) -> None:
+    def _visit(self, path: str, value: Any, chain: Chain) -> None:
         """Guards what `chain` reads of the value at `path`."""
         if path not in self._by_path:
             self._by_path[path] = self._bind(path, value)
@@ -252,7 +201,7 @@ class Guard:
             return ""
         return name
 
-    def _attribute(self, name: str, owner: Any, attribute: str, chain: _Chain) -> bool:
+    def _attribute(self, name: str, owner: Any, attribute: str, chain: Chain) -> bool:
         """Guards one attribute. False if that cannot be told from the rest of its owner."""
         path = f"{name}.{attribute}"
         if not attribute.isidentifier():
@@ -282,7 +231,7 @@ class Guard:
         # Overridden methods count too, as super() reaches them.
         return all([self._method(name, owner, method, chain) for method in found])  # noqa: C419
 
-    def _method(self, name: str, owner: Any, method: Any, chain: _Chain) -> bool:
+    def _method(self, name: str, owner: Any, method: Any, chain: Chain) -> bool:
         function = method
         for wrapper in ("fget", "func", "__func__"):
             function = getattr(function, wrapper, function)
@@ -302,9 +251,9 @@ class Guard:
 
     def _argument(self, path: str, value: Any, function: Any, position: int = 0) -> None:
         """Guards what a function reads of a value that is bound to it, such as `self`."""
-        chains: Iterable[_Chain] = [()]
+        chains: Iterable[Chain] = [()]
         if inspect.isfunction(function) and position < function.__code__.co_argcount:
-            chains = _uses(function.__code__).chains[function.__code__.co_varnames[position]]
+            chains = find_uses(function.__code__).chains[function.__code__.co_varnames[position]]
         for chain in sorted(chains):
             self._visit(path, value, chain)
 
@@ -346,7 +295,7 @@ class Guard:
 
     def _function(self, name: str, function: types.FunctionType) -> None:
         code = function.__code__
-        uses = _uses(code)
+        uses = find_uses(code)
         self.model.append(code)
         self._require(f"{name}.__code__ is {self._constant(code)}")
         for index, cell in enumerate(function.__closure__ or ()):

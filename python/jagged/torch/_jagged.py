@@ -14,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.utils import _pytree as pytree
 
 from jagged.torch import ops
-from jagged.torch._dispatch import has_data, refuse_jit_trace
+from jagged.torch._modes import has_data, refuse_jit_trace
 
 if TYPE_CHECKING:
     import pyarrow

@@ -12,8 +12,8 @@ from typing import Any, overload
 import torch
 from torch import nn
 
-from jagged.torch._dispatch import inline_only, refuse_jit_trace
 from jagged.torch._dynamo import call_in_graph
+from jagged.torch._modes import inline_only, refuse_jit_trace
 from jagged.torch._plan import find_plan
 
 

@@ -14,8 +14,10 @@ from torch import SymFloat, SymInt, Tensor
 from jagged import CheckError
 from jagged._program import Program
 
-from .._dispatch import name_arguments, run, specialized, traceable
+from .._dispatch import name_arguments, run
+from .._modes import traceable
 from .._shapes import ELEMENT_TYPES
+from .._specialize import specialized
 from .values import Function, Value, braces, current, join, write
 
 _NO_AXIS = sys.maxsize

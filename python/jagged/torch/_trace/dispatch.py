@@ -11,7 +11,7 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
-from .._dispatch import inline_only
+from .._modes import inline_only
 from . import layout, symbols
 from .errors import refusal
 from .graph import Argument, graph

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from .._dispatch import inline_only
+from .._modes import inline_only
 from .dispatch import OpTracer
 from .errors import TraceError, refusal
 from .replacements import REPLACEMENTS, inside_transform

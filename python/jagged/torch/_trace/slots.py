@@ -8,7 +8,7 @@ import math
 import re
 from typing import TypeAlias
 
-from jagged.torch._shapes import is_narrow
+from .._specialize import is_narrow
 
 # A slot's value unless it has changed, and a number shared by slots that were always equal.
 _State: TypeAlias = tuple[str | None, int]

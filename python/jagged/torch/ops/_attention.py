@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from .._builder import Row, Rows, Size, Value, dense, index, minimum, program, promote, rows, select
-from .._dispatch import autocast, traceable
+from .._modes import autocast, traceable
 
 
 def _attend(q: Value, k: Value, v: Value, offsets: Value, cap: Size, masked: bool) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from .._builder import Value, dense, program, rows
-from .._dispatch import traceable
+from .._modes import traceable
 
 
 @program(x_values=1, y="x_offsets")

@@ -19,7 +19,7 @@ from .._builder import (
     require,
     select,
 )
-from .._dispatch import traceable
+from .._modes import traceable
 from ._ranges import positions
 
 

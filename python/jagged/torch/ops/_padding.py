@@ -22,7 +22,7 @@ from .._builder import (
     rows,
     table,
 )
-from .._dispatch import traceable
+from .._modes import traceable
 
 
 def as_padding(number: float, values: Tensor) -> Any:

@@ -11,7 +11,7 @@ from torch import Tensor
 from jagged import CheckError
 
 from .._builder import Rows, Size, Value, dense, program, promote, require
-from .._dispatch import traceable
+from .._modes import traceable
 from ._ranges import ranges
 
 # The columns of a table of moves, as `kt_regroup_arguments` lays it out.

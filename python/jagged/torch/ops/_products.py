@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._builder import Row, Rows, Size, Value, dense, index, minimum, program, promote, require
-from .._dispatch import autocast, traceable
+from .._modes import autocast, traceable
 
 
 @program(a_values=1, heads=0)

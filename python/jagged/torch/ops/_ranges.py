@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from .._builder import Row, Rows, Size, Value, dense, program, require
-from .._dispatch import traceable
+from .._modes import traceable
 
 
 @program()

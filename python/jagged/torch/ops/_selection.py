@@ -5,7 +5,7 @@ from torch import Tensor
 from jagged import CheckError
 
 from .._builder import Rows, Size, Value, dense, maximum, program, require, rows
-from .._dispatch import traceable
+from .._modes import traceable
 
 _Permuted = tuple[Tensor, Tensor, Tensor | None]
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from .._builder import Row, Rows, Size, Value, dense, minimum, program, require, select
-from .._dispatch import traceable
+from .._modes import traceable
 
 
 def cut(values: Value, source: Rows, starts: Value | None, into: Rows) -> Value:

@@ -23,7 +23,7 @@ from .._builder import (
     require,
     select,
 )
-from .._dispatch import autocast, traceable
+from .._modes import autocast, traceable
 from ._elementwise import jagged_dense_elementwise_add_jagged_output
 from ._padding import as_padding
 from ._products import jagged_dense_bmm, jagged_jagged_bmm, jagged_softmax, softmax_gives_f32
