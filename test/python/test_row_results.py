@@ -49,6 +49,16 @@ def test_shorter_intermediates_need_no_wait(body):
     assert "waits" not in jt.map_rows(body).explain(*(make_inputs()[name] for name in "xk"))
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int64], ids=str)
+def test_shifts_past_the_width_of_the_type(dtype):
+    counts = jt.Jagged.from_list([torch.tensor([-1, 0, 7, 8, 63, 64, 70], dtype=dtype)])
+
+    def shift(n):
+        return torch.stack([-3 << n, -3 >> n, 3 >> n], 1)
+
+    assert jt.map_rows(shift)(counts).values().tolist() == shift(counts.values()).tolist()
+
+
 def test_a_tensor_that_is_not_read_gets_no_gradient():
     layer = nn.Linear(4, 4).double()
     call(lambda x: x.to(layer.bias.dtype) @ layer.weight).values().sum().backward()
@@ -96,11 +106,26 @@ REFUSED = [
     (lambda x: x.lgamma(), "does not support aten.lgamma"),
     (lambda x: x.to(torch.complex64), "does not support torch.complex64"),
     (lambda x: x @ x.new_ones(5, 2), "4 and 5"),
-    (lambda x: x @ torch.ones(4, 2), "one type"),
+    (lambda x: x.half() @ torch.ones(4, 2), "one type"),
     (lambda x: x[:, 4], "out of range"),
     (lambda x: x.sum(2), "out of range"),
     (lambda x: x.sum().backward(), "torch.func.grad"),
     (lambda x: x.byte(), "uint8"),
+    (lambda ids: ids.softmax(0), "softmax needs floats, but got torch.int64"),
+    (lambda ids: F.layer_norm(ids[:, None], [1]), "needs floats"),
+    (lambda ids: ids.var(), "PyTorch refuses this var"),
+    (lambda ids: ids.masked_fill(ids, 1), "boolean mask"),
+    (lambda ids: ids.int().masked_fill(ids > 0, 2**40), "overflow"),
+    (lambda x: x & x, "PyTorch refuses this bitwise_and"),
+    (lambda x: x << 1, "PyTorch refuses"),
+    (lambda x: x.dot(x), "1D tensors expected"),
+    (lambda x: x.div(2, rounding_mode="up"), "rounding_mode"),
+    (lambda x: x.repeat(1, -1), "at least 0, but got -1"),
+    (lambda x: x.topk(-1).values, "at least 0, but got -1"),
+    (lambda x: x[:, :1].expand(-1, -2), "at least 0, but got -2"),
+    (lambda x: x.unfold(1, 2, 0), "windows of 2 entries, 0 apart"),
+    (lambda x: x.diagonal(0, 1, 1), "two dimensions"),
+    (lambda x: jt.ops.asynchronous_complete_cumsum(x), "cannot call map_rows or jt.ops"),
     (lambda x: x.T, "move that axis first"),
 ]
 
@@ -124,6 +149,7 @@ FAILING = [
     (lambda full, k: full[k], "index 4 is out of range for a size of 2 in row 2"),
     (lambda x, z: x + z, "expected equal sizes, but got 3 and 2 in row 0"),
     (lambda x, table: x + table[:5][: x.shape[0]], "but got 7 and 5 in row 3"),
+    (lambda x, k: x.repeat(k.item(), 1).sum(), "at least 0, but got -3 in row 3"),
     (lambda full: full.topk(3, 0).values, "topk cannot take 3 of 2 entries in row 2"),
 ]
 

@@ -5,7 +5,7 @@
 | `tracer` | Runs the body, and describes the function that results |
 | `functions`, `replacements`, `dispatch` | Intercept PyTorch's Python API and its ATen ops |
 | `tensors`, `symbols` | The tensors and the row-dependent numbers that the body holds |
-| `lowering` | The IR of each op |
+| `validation`, `lowering` | What each op takes, and its IR |
 | `loops`, `layout`, `values`, `scalars`, `sizes` | What lowerings are written in |
 | `graph`, `slots`, `regions`, `module` | The IR's text |
 """

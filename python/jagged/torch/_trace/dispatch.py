@@ -18,13 +18,17 @@ from .graph import Argument, graph
 from .loops import convert
 from .lowering import DECOMPOSITIONS, LOWERINGS, VIEWS, constant_tensor
 from .tensors import RowTensor, Storage, View, detached
+from .validation import validate
 from .values import Value
 
-# The compiler decides where and how tensors are stored.
-_IGNORED_OPTIONS = {"device", "layout", "memory_format", "non_blocking", "pin_memory"}
-
+_PLACEMENT = {"device", "layout", "memory_format", "non_blocking", "pin_memory"}
 _COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 _ANSWERS = {"_has_same_storage_numel": True, "_has_compatible_shallow_copy_type": True}
+
+
+def _without_placement(options: dict[str, Any]) -> dict[str, Any]:
+    """The compiler decides where and how tensors are stored."""
+    return {key: value for key, value in options.items() if key not in _PLACEMENT}
 
 
 class OpTracer(TorchDispatchMode):
@@ -91,6 +95,8 @@ class OpTracer(TorchDispatchMode):
             return _ANSWERS[name]
         if name in ("size", "stride"):
             raise refusal("PyTorch's code for this op cannot take a size that depends on the row")
+        if func.namespace == "jagged":
+            raise refusal("a body cannot call map_rows or jt.ops; pass their result to it")
         if func.namespace != "aten" or func.has_kernel_for_dispatch_key(_COMPOSITE):
             return self._decompose(func, args, kwargs)
         if name == "lift_fresh" and not isinstance(args[0], RowTensor):
@@ -100,6 +106,8 @@ class OpTracer(TorchDispatchMode):
             view = self._view(name[:-1], args)
             args[0].data, args[0].contents = view, view.contents
             return args[0]
+        if "out" not in kwargs:
+            validate(func, name.removesuffix("_"), args, _without_placement(kwargs))
         if name in (*VIEWS, "detach"):
             return self._view(name, args)
 
@@ -120,9 +128,7 @@ class OpTracer(TorchDispatchMode):
     def _lower(
         self, lowering: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        options = {
-            key: self._lowered(v) for key, v in kwargs.items() if key not in _IGNORED_OPTIONS
-        }
+        options = {key: self._lowered(v) for key, v in _without_placement(kwargs).items()}
         if options.pop("generator", None) is not None:
             raise refusal("map_rows takes its random numbers from the default generator only")
 

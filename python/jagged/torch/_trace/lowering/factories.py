@@ -32,7 +32,7 @@ def constant_tensor(tensor: torch.Tensor) -> Value:
     return convert(Value.of_tensor(name, own.dtype, own.shape), tensor.dtype)
 
 
-def _checked(shape: Sequence[Size]) -> Sequence[Size]:
+def checked_shape(shape: Sequence[Size]) -> Sequence[Size]:
     for size in shape:
         graph().require_at_most(0, size, "expected a size of at least 0, but got {}", size)
     return shape
@@ -40,7 +40,7 @@ def _checked(shape: Sequence[Size]) -> Sequence[Size]:
 
 @lowers("full")
 def _full(shape: Sequence[Size], value: Operand, dtype: torch.dtype | None = None) -> Value:
-    return layout.broadcast_to(as_filling(value, dtype or result_type(value)), _checked(shape))
+    return layout.broadcast_to(as_filling(value, dtype or result_type(value)), checked_shape(shape))
 
 
 @lowers("full_like")
@@ -63,11 +63,11 @@ def _scalar_tensor(value: Operand, dtype: torch.dtype | None = None) -> Value:
 def _register(name: str, make: Callable[[Sequence[Size], torch.dtype], Value]) -> None:
     """Registers a factory's plain, `_like` and `new_` forms, which ignore any strides."""
     LOWERINGS[name] = lambda shape, *_, dtype=None: make(
-        _checked(shape), dtype or torch.get_default_dtype()
+        checked_shape(shape), dtype or torch.get_default_dtype()
     )
     LOWERINGS[f"{name}_like"] = lambda x, dtype=None: make(x.shape, dtype or x.dtype)
     LOWERINGS[f"new_{name}"] = lambda x, shape, *_, dtype=None: make(
-        _checked(shape), dtype or x.dtype
+        checked_shape(shape), dtype or x.dtype
     )
 
 
@@ -107,7 +107,7 @@ def _arange(*bounds: Any, dtype: torch.dtype | None = None) -> Value:
 
 @lowers("eye")
 def _eye(*shape: Size, dtype: torch.dtype | None = None) -> Value:
-    positions = (Value.positions(_checked([shape[0], shape[-1]]), dim) for dim in (0, 1))
+    positions = (Value.positions(checked_shape([shape[0], shape[-1]]), dim) for dim in (0, 1))
     return elementwise(Scalar.eq, *positions, dtype=dtype or torch.get_default_dtype())
 
 
@@ -160,7 +160,7 @@ def _randint(*args: Any, dtype: torch.dtype | None = None) -> Value:
     graph().require_at_most(low + 1, high, "randint got the empty range from {} to {}", low, high)
     offset = apply(
         lambda u, span: u * span,
-        _uniform(_checked(shape), torch.float64),
+        _uniform(checked_shape(shape), torch.float64),
         high - low,
         result=torch.int64,
     )

@@ -80,6 +80,23 @@ def _floor_divide(a: Scalar, b: Scalar) -> Scalar:
     return (quotient + 0.5).math("floor")
 
 
+def _shift_count(count: Scalar) -> tuple[Scalar, Scalar]:
+    """Whether IR defines a shift by `count`, and that count or else the largest that it does."""
+    assert count.dtype
+    largest = 8 * count.dtype.itemsize - 1
+    is_defined = (count >= 0) & (count <= largest)
+    return is_defined, select(is_defined, count, largest)
+
+
+def _shift_left(x: Scalar, count: Scalar) -> Scalar:
+    is_defined, count = _shift_count(count)
+    return select(is_defined, x << count, 0)
+
+
+def _shift_right(x: Scalar, count: Scalar) -> Scalar:
+    return x >> _shift_count(count)[1]
+
+
 def _register(wrapper: Callable[..., Value], **formulas: Formula) -> None:
     LOWERINGS.update({name: partial(wrapper, formula) for name, formula in formulas.items()})
 
@@ -117,10 +134,10 @@ _register(
     floor_divide=_floor_divide,
     relu=lambda x: select(x <= 0, 0, x),
     threshold=lambda x, limit, value: select(x <= limit, value, x),
-    bitwise_left_shift=operator.lshift,
-    bitwise_right_shift=operator.rshift,
-    __lshift__=operator.lshift,
-    __rshift__=operator.rshift,
+    bitwise_left_shift=_shift_left,
+    bitwise_right_shift=_shift_right,
+    __lshift__=_shift_left,
+    __rshift__=_shift_right,
 )
 _register(
     apply,
@@ -221,7 +238,7 @@ def _clamp_max(x: Value, max: Operand) -> Value:
 
 @lowers("where")
 def _where(condition: Value, yes: Value, no: Value) -> Value:
-    dtype = result_type(yes, no)
+    dtype, condition = result_type(yes, no), convert(condition, torch.bool)
     return elementwise(select, condition, convert(yes, dtype), convert(no, dtype), dtype=dtype)
 
 

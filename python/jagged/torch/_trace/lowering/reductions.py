@@ -18,6 +18,7 @@ from ..loops import Combiner, convert, elementwise, reduce
 from ..scalars import Scalar, is_float, select, widened
 from ..sizes import Ragged, Size
 from ..values import Value, empty
+from .factories import checked_shape
 from .promotion import apply, floating
 from .registry import LOWERINGS, lowers
 
@@ -237,6 +238,7 @@ def _topk(
     x: Value, k: Size, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Value, ...]:
     dim = x.dim(dim)
+    checked_shape([k])
     graph().require_at_most(k, x.shape[dim], "topk cannot take {} of {} entries", k, x.shape[dim])
     return tuple(layout.narrow(part, dim, 0, k) for part in sort(x, dim, largest))
 

@@ -12,6 +12,7 @@ from ..loops import convert, element, elementwise
 from ..scalars import Scalar, select
 from ..sizes import Size
 from ..values import Axis, Value
+from .factories import checked_shape
 from .indexing import read_at
 from .promotion import Operand, as_filling
 from .registry import LOWERINGS, lowers
@@ -97,7 +98,7 @@ def _roll(x: Value, shifts: Sequence[Size], dims: Sequence[int] = ()) -> Value:
 
 @lowers("repeat")
 def _repeat(x: Value, counts: Sequence[Size]) -> Value:
-    x = x.unsqueezed(*range(len(counts) - x.rank))
+    x = x.unsqueezed(*range(len(checked_shape(counts)) - x.rank))
     return x.with_dims(
         (Axis(count, None), *axes) for count, axes in zip(counts, x.dims, strict=True)
     )

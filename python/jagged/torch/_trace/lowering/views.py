@@ -13,6 +13,7 @@ from ..loops import convert, elementwise
 from ..scalars import select
 from ..sizes import Size
 from ..values import Value
+from .factories import checked_shape
 from .indexing import read_at
 from .registry import DECOMPOSITIONS, VIEWS, ViewRule, lowers
 
@@ -77,6 +78,7 @@ def _refuse_write(*_: object) -> NoReturn:
 
 def _expand(x: Value, shape: Sequence[Size], implicit: bool = False) -> Value:
     own = [*[1] * (len(shape) - x.rank), *x.shape]
+    checked_shape([b for a, b in zip(own, shape, strict=True) if a == 1 and b != -1])
     return layout.broadcast_to(x, [a if b == -1 else b for a, b in zip(own, shape, strict=True)])
 
 
@@ -167,6 +169,8 @@ VIEWS["select"] = ViewRule(_select, _put_selected, _is_leading)
 
 def _diagonal(x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
     rows, columns = x.dim(dim1), x.dim(dim2)
+    if rows == columns:
+        raise refusal(f"a diagonal needs two dimensions, but got {rows} twice")
     x = x.permuted([*(dim for dim in range(x.rank) if dim not in (rows, columns)), rows, columns])
     starts = (max(-offset, 0), max(offset, 0))
     size = sizes.maximum(sizes.minimum(x.shape[-2] - starts[0], x.shape[-1] - starts[1]), 0)
@@ -189,6 +193,8 @@ VIEWS["diagonal"] = ViewRule(_diagonal, _put_diagonal)
 
 def _unfold(x: Value, dim: int, size: int, step: int) -> Value:
     dim = x.dim(dim)
+    if size < 0 or step < 1:
+        raise refusal(f"unfold cannot take windows of {size} entries, {step} apart")
     graph().require_at_most(
         size, x.shape[dim], "no window of {} fits {} entries", size, x.shape[dim]
     )
