@@ -138,3 +138,14 @@ def test_only_a_new_width_compiles_again_and_only_once(compilations):
 
     assert len({call(seed, 8) for seed in range(6)}) == 1
     assert len({call(seed, 9 + seed) for seed in range(6)}) == 1
+
+
+def test_torch_compile_makes_no_graph_for_each_width_of_an_op():
+    graphs = []
+    pad = torch.compile(
+        lambda x: x.to_padded(2), dynamic=True, backend=lambda g, _: graphs.append(g) or g
+    )
+    for width in (*range(20, 32), 6):
+        x = batch(2, 1, width=(width,)).to(torch.int16)
+        assert_close(pad(x), x.to_padded(2))
+    assert len(graphs) == 3

@@ -25,29 +25,34 @@ def specialized(build: Callable[..., _T], *, generalizes: bool = True) -> Callab
 
     @functools.wraps(build)
     def choose(sizes: Sequence[Any], *key: Hashable) -> _T:
-        known = tuple([s if type(s) is int else _fix(s) for s in sizes])
-        return choose_known(known, key)
+        known = tuple([s if type(s) is int else _example(s) for s in sizes])
+        pattern, result = choose_known(known, key)
+        for axis, size in enumerate(sizes):
+            if type(size) is not int and known[axis] is not None:
+                # Deciding a comparison of a symbol makes `torch.compile` guard on the answer.
+                bool(is_narrow(size) if pattern[axis] is None else size == known[axis])
+        return result
 
     @functools.lru_cache(maxsize=1024)
-    def choose_known(known: _Pattern, key: Hashable) -> _T:
+    def choose_known(known: _Pattern, key: tuple[Hashable, ...]) -> tuple[_Pattern, _T]:
         narrow = tuple(size if is_narrow(size) else None for size in known)
         versions = built.setdefault((narrow, key), [])
         for pattern, result in versions:
             if pattern == known or (generalizes and _common(pattern, known) == pattern):
-                return result
+                return pattern, result
         pattern = _common(versions[-1][0], known) if generalizes and versions else known
-        result = build(pattern, *key)
-        versions.append((pattern, result))
-        return result
+        version = pattern, build(pattern, *key)
+        versions.append(version)
+        return version
 
     return choose
 
 
-def _fix(size: Any) -> int | None:
-    """The value of a symbolic size. `torch.compile` guards on it, which an export cannot."""
+def _example(size: Any) -> int | None:
+    """The value that a symbolic size has now. An export has no way to guard on it."""
     if torch.compiler.is_exporting() or has_free_unbacked_symbols(size):
         return None
-    return int(size)
+    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
 
 
 def _common(a: _Pattern, b: _Pattern) -> _Pattern:
