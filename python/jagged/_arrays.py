@@ -46,6 +46,8 @@ def compile(ir_text: str, entry: str) -> Callable[..., Any]:
         for position, argument in enumerate(arguments):
             if not hasattr(argument, "__dlpack_device__"):
                 continue
+            if hasattr(argument, "resolve_neg"):  # DLPack would lose a tensor's lazy sign.
+                argument = passed[position] = argument.resolve_neg()
             arrays.append(argument)
             kind, ordinal = argument.__dlpack_device__()
             if kind == _DLPACK_CUDA:

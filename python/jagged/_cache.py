@@ -42,7 +42,7 @@ _fingerprint = functools.cache(_native.compiler_fingerprint)
 
 def _folder() -> Path:
     if folder := os.environ.get("JAGGED_CACHE_DIR"):
-        return Path(folder)
+        return Path(folder).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jagged")
 
 

@@ -37,6 +37,11 @@ def test_strided_read_only_and_empty_arrays():
     assert add(x[:0], y[:0]).shape == (0, 2)
 
 
+def test_a_lazily_negated_tensor():
+    x = torch.tensor([[1j, 2j]]).conj().imag
+    assert jagged.compile(ADD, "main")(x, x).tolist() == [[-2, -4]]
+
+
 def test_scalars_are_rounded_to_their_types():
     results = jagged.compile(SCALARS, "main")(0.1, 1.01, 0.1, 7, True, -128, 2**53 + 1)
     assert [torch.from_dlpack(result).item() for result in results] == [

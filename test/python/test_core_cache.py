@@ -57,6 +57,14 @@ def test_processes_share_all_that_they_derive(folder):
     assert not list(folder.glob("*.partial"))
 
 
+def test_the_folder_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("JAGGED_CACHE_DIR", "~/kernels")
+    _cache.cached("key", lambda: b"code")
+    assert [path.parent for path in tmp_path.glob("*/*/*")] == [tmp_path / "home/kernels"]
+
+
 def test_options_and_targets_are_compiled_apart(folder, monkeypatch):
     program, before = Program(ADD + "// for options"), compilations()
     for optimize, device in [("0", "cpu"), ("1", "cpu"), ("0", "cuda-sim"), ("0", "cpu")]:

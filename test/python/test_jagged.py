@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from jagged import CheckError
 from jagged.torch import Jagged
 from torch.testing import assert_close
 from torch.utils import _pytree as pytree
@@ -49,7 +50,8 @@ def test_constructors_keep_the_values_and_the_index_type(dtype):
 
 
 def test_unsorted_row_ids():
-    x = Jagged.from_row_ids(torch.tensor([3, 1, 4, 2, 5]), torch.tensor([2, 0, 2, 0, 2]), 4)
+    ids = torch.tensor([2, 0, 2, 0, 2])
+    x = Jagged.from_row_ids(torch.tensor([3, 1, 4, 2, 5]), ids, ids.max() + 2)
     assert rows(x) == [*ROWS, []]
     assert len(Jagged.from_row_ids(torch.empty(0), torch.empty(0, dtype=torch.int64))) == 0
 
@@ -120,7 +122,8 @@ def test_indexing():
 
 
 def test_indexing_by_other_sequences():
-    assert rows(example()[np.array([2, 0])]) == rows(example()[range(2, -1, -2)]) == ROWS[::-2]
+    assert rows(example()[np.arange(3)[::-2]]) == rows(example()[range(2, -1, -2)]) == ROWS[::-2]
+    assert example()[np.array(2)].tolist() == ROWS[2]
     with pytest.raises(IndexError, match="takes one index"):
         example()[0, 1]
 
@@ -158,16 +161,18 @@ ERRORS = [
     (lambda: Jagged(V, O.float()), TypeError, "int32 or int64, but is torch.float32"),
     (lambda: Jagged(V, O[None]), ValueError, r"one axis, but has shape \[1, 4\]"),
     (lambda: Jagged(V, O[:0]), ValueError, "is empty"),
+    (lambda: Jagged(example().to_nested(), O), TypeError, "values must be an ordinary tensor"),
+    (lambda: Jagged(V.to_sparse(), O), TypeError, "is nested or sparse"),
     (lambda: Jagged(V[0], O), ValueError, "is a scalar"),
     (lambda: Jagged(V, O.to("meta")), ValueError, "offsets is on meta"),
-    (lambda: Jagged(V, torch.tensor([0, 3, 2])).unbind(), ValueError, r"offsets\[2\] is 2"),
+    (lambda: Jagged(V, torch.tensor([0, 3, 2])).unbind(), CheckError, r"offsets\[2\] is 2"),
     (lambda: example().with_values(V[1:]), ValueError, "expected 5 values, but got 4"),
     (lambda: example()[3], IndexError, "row 3 is out of range for 3 rows"),
     (lambda: example()[[3]], IndexError, "index 3 is out of bounds"),
     (lambda: Jagged.from_list([]), ValueError, "at least one row"),
     (lambda: Jagged.from_list([V, V[None]]), ValueError, r"row 1 has shape \[1, 5\]"),
-    (lambda: Jagged.from_row_ids(V, V.long(), 5), ValueError, "holds 5, but there are 5 rows"),
-    (lambda: Jagged.from_row_ids(V, -V.long()), ValueError, "holds -5"),
+    (lambda: Jagged.from_row_ids(V, V.long(), 5), CheckError, "holds 5, but there are 5 rows"),
+    (lambda: Jagged.from_row_ids(V, -V.long()), CheckError, "holds -5"),
     (lambda: Jagged.from_nested(V), TypeError, "expected a nested tensor"),
     (lambda: Jagged.from_arrow(pa.array([1])), TypeError, "but got int64"),
     (lambda: Jagged.from_arrow(pa.array([["a"]])), TypeError, "but got string"),

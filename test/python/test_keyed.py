@@ -109,6 +109,22 @@ def test_iteration_gives_the_keys():
     assert list(make()) == make().keys() and "absent" not in make()
 
 
+def test_a_key_without_values_does_not_make_ids_floats():
+    values = {"a": torch.tensor([]), "b": torch.tensor([2**24 + 1])}
+    batch = jt.KeyedJagged.from_dict({key: jt.Jagged.from_list([x]) for key, x in values.items()})
+    assert batch.values().tolist() == [2**24 + 1]
+
+
+def test_a_repeated_key_means_its_last_rows():
+    batch = jt.KeyedJagged(["a", "a"], torch.arange(3), lengths=torch.tensor([1, 2]))
+    assert batch["a"].values().tolist() == batch.to_dict()["a"].values().tolist() == [1, 2]
+
+
+def test_sizes_may_be_tensors():
+    batch = make(stride_per_key=torch.tensor([[1, 0], [1, 2]]), length_per_key=torch.tensor([1, 3]))
+    assert repr([batch.stride_per_key(), batch.length_per_key()]) == "[[1, 3], [1, 3]]"
+
+
 def test_inverse_indices_give_the_stride():
     batch = jt.KeyedJagged(
         ["a", "b"],
@@ -131,6 +147,14 @@ def make(**given):
     ("call", "error", "message"),
     [
         (lambda: make(lengths=None), TypeError, "needs lengths or offsets"),
+        (lambda: make(offsets=torch.arange(5)), TypeError, "derives the other"),
+        (lambda: make(weights=[1.0] * 4), TypeError, "weights must be a tensor, but is a list"),
+        (lambda: make(inverse_indices=torch.arange(2)), CheckError, "rank of inverse_indices"),
+        (lambda: make().with_values(torch.ones(4, device="meta")), ValueError, "values on cpu, but got meta"),
+        (lambda: make().permute([1, 0], torch.tensor([0, 1])), CheckError, r"indices_tensor to be \[1, 0\]"),
+        (lambda: jt.KeyedJagged.from_dict({"a": torch.ones(1)}), TypeError, "must be a Jagged"),
+        (lambda: jt.KeyedJagged.concat([make()["a"]]), TypeError, "expected KeyedJagged parts"),
+        (lambda: jt.KeyedJagged.concat([make(), make().with_values(torch.ones(4))]), TypeError, "would round"),
         (lambda: make(lengths=torch.tensor([1, 1, 2])), CheckError, "rows in lengths to be 2, but got 3"),
         (lambda: make(weights=torch.ones(3)), CheckError, "weights to be 4, but got 3"),
         (lambda: make(stride_per_key=[5, -1]), CheckError, "cannot have -1"),
@@ -138,7 +162,7 @@ def make(**given):
         (lambda: make(length_per_key=[2, 2])["b"], CheckError, "puts a key at 2 to 4"),
         (lambda: make(length_per_key=[2, 2]).permute([0]), CheckError, "the total is given as 2"),
         (lambda: make(lengths=torch.tensor([1, 0, 2, 0])).sync(), CheckError, "hold 3 values"),
-        (lambda: make(lengths=None, offsets=torch.tensor([1, 1, 2, 3, 4])).permute([0]), CheckError, "must be 0"),
+        (lambda: make(lengths=None, offsets=torch.tensor([1, 1, 2, 3, 4])).permute([0]), CheckError, "^KeyedJagged: .* must be 0"),
         (lambda: make()["c"], KeyError, "'c' is not one of the keys"),
         (lambda: make().permute([2]), IndexError, "key 2 is out of range"),
         (lambda: make().split([1]), CheckError, "do not divide 2 keys"),

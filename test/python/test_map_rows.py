@@ -32,7 +32,7 @@ def test_a_decorated_function_can_be_pickled():
 def test_explain():
     text = pool.explain(batch(2, 0, 5, width=(16,)), torch.randn(3, 16, 4))
     assert "jagged.map_rows" in text
-    assert "ragged_m" in text
+    assert ": attention, from" in text
 
 
 def test_nested_arguments_and_results():
@@ -91,6 +91,20 @@ def test_per_example_gradients():
 def test_bad_arguments(in_dims, second, message):
     with pytest.raises(ValueError, match=message):
         jt.map_rows(lambda a, b: a + b, in_dims)(batch(1, 2), second)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        (np.ones((2, 4)), "got a NumPy array"),
+        (jt.KeyedJagged.empty(), r"pass batch\[key\]"),
+        (torch.ones(2, 4, device="meta"), "^map_rows.*expected one device, but got cpu and meta"),
+        (torch.ones(2, 4).to_sparse(), r"expected args\[1\] to be a strided tensor"),
+    ],
+)
+def test_arguments_of_the_wrong_kind(second, message):
+    with pytest.raises(TypeError, match=message):
+        jt.map_rows(lambda a, b: a + b)(batch(1, 2), second)
 
 
 def test_corrupt_offsets_name_their_argument():

@@ -96,7 +96,7 @@ def test_compiled(name):
             lambda x: jt.interleave([x, jagged([[1], [2, 3]])]),
             r"row 0 has 2 values in xs\[0\], but 1",
         ),
-        (lambda x: jt.first(x, -1), "k is -1"),
+        (lambda x: jt.first(x, -1), "^first: k is -1"),
         (lambda x: jt.split(x, torch.tensor([1, -2])), r"k\[1\] is -2"),
         (lambda x: jt.last(x, 1, total=3), "the rows hold 2 values, but the total is given as 3"),
     ],
@@ -106,6 +106,7 @@ def test_bad_arguments(call, message):
         call(jagged([[1, 2], [3]]))
 
 
-def test_k_must_be_whole():
+@pytest.mark.parametrize("k", [1.5, None, [1], torch.tensor([1.0])], ids=str)
+def test_k_must_be_whole(k):
     with pytest.raises(TypeError, match="first: k must be an integer"):
-        jt.first(jagged([[1]]), 1.5)
+        jt.first(jagged([[1]]), k)

@@ -57,7 +57,7 @@ def _run_if_plain(program: Program, arguments: Sequence[Any]) -> _Results | None
 def name_arguments(message: str, labels: Sequence[str]) -> str:
     """Rewords an error about generated IR, whose lines and arguments mean nothing to a user."""
     by_number = {str(number): label for number, label in enumerate(labels)}
-    message = re.sub(r"^-:\d+:\d+: ", "", message)
+    message = re.sub(r"^-:\d+:\d+: | of @\w+", "", message)
     return re.sub(r"\bargument (\d+)", lambda match: by_number.get(match[1], match[0]), message)
 
 
@@ -138,6 +138,7 @@ def _has_tangent(argument: Any) -> bool:
     return (
         isinstance(argument, Tensor)
         and argument.is_floating_point()
+        and argument.layout is torch.strided
         and forward_ad.unpack_dual(argument, level=0).tangent is not None
     )
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.utils import _pytree as pytree
 
+from jagged import CheckError
 from jagged.torch import ops
 from jagged.torch._modes import has_data, refuse_jit_trace
 
@@ -30,7 +31,7 @@ class Jagged:
     __module__ = "jagged.torch"
 
     def __init__(self, values: Tensor, offsets: Tensor) -> None:
-        _check_parts(values, offsets, "offsets")
+        check_parts(values, offsets, "offsets")
         if guard_or_false(offsets.shape[0] == 0):
             raise ValueError("offsets needs one entry more than there are rows, but is empty")
         self._values = values
@@ -39,23 +40,25 @@ class Jagged:
     @staticmethod
     def from_lengths(values: Tensor, lengths: Tensor) -> Jagged:
         """Cuts `values` into consecutive rows. The offsets get the type of `lengths`."""
-        _check_parts(values, lengths, "lengths")
+        check_parts(values, lengths, "lengths")
         return assemble(values, _offsets_of(lengths))
 
     @staticmethod
     def from_row_ids(values: Tensor, row_ids: Tensor, num_rows: int | None = None) -> Jagged:
         """Puts `values[i]` in row `row_ids[i]`, in order. Values with sorted ids are not copied."""
-        _check_parts(values, row_ids, "row_ids")
+        check_parts(values, row_ids, "row_ids")
         _check_count("row ids", row_ids.shape[0], values.shape[0])
         if not has_data(row_ids) or bool((row_ids.diff() < 0).any()):
             row_ids, order = row_ids.sort(stable=True)
             values = values[order]
         if num_rows is None:
             num_rows = int(row_ids[-1]) + 1 if row_ids.shape[0] else 0
+        elif not isinstance(num_rows, (int, torch.SymInt)):
+            num_rows = operator.index(num_rows)
         if has_data(row_ids) and row_ids.shape[0]:
             for row in (int(row_ids[0]), int(row_ids[-1])):
                 if not 0 <= row < num_rows:
-                    raise ValueError(f"row_ids holds {row}, but there are {max(num_rows, 0)} rows")
+                    raise CheckError(f"row_ids holds {row}, but there are {max(num_rows, 0)} rows")
         if guard_or_false(num_rows < 0):
             raise ValueError(f"num_rows must not be negative, but is {num_rows}")
         rows = torch.arange(num_rows + 1, dtype=row_ids.dtype, device=row_ids.device)
@@ -76,20 +79,16 @@ class Jagged:
                     f"rows need a first axis and equal other sizes, but row {index} has shape "
                     f"{list(row.shape)} and row 0 has {list(rows[0].shape)}"
                 )
-        # `torch.tensor([])` holds floats, and would round the ids of other rows.
-        is_empty = [guard_or_false(row.shape[0] == 0) for row in rows]
-        dtype = rows[0 if all(is_empty) else is_empty.index(False)].dtype
-        rows = [row.to(dtype) if is_empty[i] else row for i, row in enumerate(rows)]
         lengths = torch.tensor([row.shape[0] for row in rows], device=rows[0].device)
-        return Jagged.from_lengths(torch.cat(rows), lengths)
+        return Jagged.from_lengths(join_rows(rows), lengths)
 
     @staticmethod
     def from_padded(padded: Tensor, lengths: Tensor, total: int | None = None) -> Jagged:
         """Takes the first `lengths[b]` entries of each `padded[b]`; those past its end are 0.
 
-        `total`, the sum of the lengths, saves the wait for the device.
+        `total`, the sum of the lengths, saves the wait for the device. A larger one leaves slack.
         """
-        _check_parts(padded, lengths, "lengths")
+        check_parts(padded, lengths, "lengths")
         if padded.dim() < 2:
             raise ValueError(f"padded must be [B, N, ...], but has shape {list(padded.shape)}")
         offsets = _offsets_of(lengths)
@@ -136,7 +135,7 @@ class Jagged:
 
     def with_values(self, values: Tensor) -> Jagged:
         """The same rows, holding other values."""
-        _check_parts(values, self._offsets, "offsets")
+        check_parts(values, self._offsets, "offsets")
         _check_count("values", values.shape[0], self._values.shape[0])
         return assemble(values, self._offsets)
 
@@ -198,7 +197,9 @@ class Jagged:
             return self._slice(rows.start, len(rows)) if rows.step == 1 else self[list(rows)]
         if isinstance(index, tuple):
             raise IndexError("a Jagged takes one index, of rows; write x[b][i] for x[b, i]")
-        if isinstance(index, (list, range, np.ndarray)):
+        if isinstance(index, np.ndarray):  # It may have negative strides, or no axis.
+            index = index.tolist()
+        if isinstance(index, (list, range)):
             return self._select(torch.tensor(index, dtype=None if len(index) else torch.int64))
         if isinstance(index, Tensor) and index.dim() > 0:
             return self._select(index)
@@ -220,7 +221,7 @@ class Jagged:
             return f"Jagged({summary})"
         try:
             return f"Jagged({self._format_rows()}, {summary})"
-        except ValueError as error:
+        except CheckError as error:
             return f"Jagged(<{error}>, {summary})"
 
     def _format_rows(self) -> str:
@@ -240,7 +241,7 @@ class Jagged:
         total = self._values.shape[0]
         for position, (low, offset) in enumerate(pairwise([0, *bounds]), first):
             if not low <= offset <= total:
-                raise ValueError(f"offsets[{position}] is {offset}, not in {low}..{total}")
+                raise CheckError(f"offsets[{position}] is {offset}, not in {low}..{total}")
         return bounds
 
     def _slice(self, first: int, count: int) -> Jagged:
@@ -266,16 +267,25 @@ def assemble(values: Tensor, offsets: Tensor) -> Jagged:
     return result
 
 
+def join_rows(rows: Sequence[Tensor]) -> Tensor:
+    """`torch.cat`, but `torch.tensor([])`, which holds floats, does not round the others' ids."""
+    is_empty = [guard_or_false(row.shape[0] == 0) for row in rows]
+    dtype = rows[0 if all(is_empty) else is_empty.index(False)].dtype
+    return torch.cat([row.to(dtype) if is_empty[i] else row for i, row in enumerate(rows)])
+
+
 def _check_count(what: str, found: int, expected: int) -> None:
     if guard_or_false(found != expected):
         raise ValueError(f"expected {expected} {what}, but got {found}")
 
 
-def _check_parts(values: Tensor, structure: Tensor, name: str) -> None:
+def check_parts(values: Tensor, structure: Tensor, name: str) -> None:
     refuse_jit_trace()
     for label, part in (("values", values), (name, structure)):
         if not isinstance(part, Tensor):
             raise TypeError(f"{label} must be a tensor, but is a {type(part).__name__}")
+        if part.is_nested or part.layout != torch.strided:
+            raise TypeError(f"{label} must be an ordinary tensor, but is nested or sparse")
     if values.dim() == 0:
         raise ValueError("values needs at least one axis, but is a scalar")
     if structure.dtype not in (torch.int32, torch.int64):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
@@ -15,7 +16,8 @@ from jagged import CheckError
 from jagged.torch import _keyed_rows as keyed_rows
 from jagged.torch import ops
 from jagged.torch._builder import table
-from jagged.torch._jagged import Jagged, _check_parts, assemble
+from jagged.torch._jagged import Jagged, assemble, check_parts, join_rows
+from jagged.torch._modes import has_data
 
 _T = TypeVar("_T")
 
@@ -46,41 +48,54 @@ class KeyedJagged:
     ) -> None:
         if isinstance(keys, str):
             raise TypeError(f"keys must be a list of names, but is the string {keys!r}")
+        if (lengths is None) == (offsets is None):
+            raise TypeError("KeyedJagged needs lengths or offsets, and derives the other")
         self._keys = list(keys)
         self._values, self._weights = values, weights
         self._lengths, self._offsets = lengths, offsets
         self._strides = _optional(_by_rank, stride_per_key)
-        self._length_per_key = _optional(list, length_per_key)
+        self._length_per_key = _optional(_as_list, length_per_key)
         self._inverse_indices = inverse_indices
         self._check()
 
     def _check(self) -> None:
-        if self._lengths is None and self._offsets is None:
-            raise TypeError("KeyedJagged needs lengths or offsets")
         for name, bounds, extra in (("lengths", self._lengths, 0), ("offsets", self._offsets, 1)):
             if bounds is not None:
-                _check_parts(self._values, bounds, name)
+                check_parts(self._values, bounds, name)
                 count = bounds.shape[0] - extra
                 _expect(f"the number of rows in {name}", count, sum(self.stride_per_key()))
         total, num_keys = self._values.shape[0], len(self._keys)
         _expect("the size of stride_per_key", len(self.stride_per_key()), num_keys)
         if self._weights is not None:
-            _expect("the number of weights", self._weights.shape[0], total)
+            self._check_beside_values("weights", self._weights, total)
         if self._length_per_key is not None:
             _expect("the size of length_per_key", len(self._length_per_key), num_keys)
             _expect("the sum of length_per_key", sum(self._length_per_key), total)
         if self._inverse_indices is not None:
-            _expect("axis 0 of inverse_indices", self._inverse_indices.shape[0], num_keys)
+            self._check_beside_values("inverse_indices", self._inverse_indices, num_keys)
+            _expect("the rank of inverse_indices", self._inverse_indices.dim(), 2)
         if not torch.compiler.is_compiling():
             for size in [*self.stride_per_key(), *(self._length_per_key or [])]:
                 if size < 0:
                     raise CheckError(f"a key cannot have {size} rows or values")
+
+    def _check_beside_values(self, name: str, tensor: Tensor, size: int) -> None:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a tensor, but is a {type(tensor).__name__}")
+        if tensor.dim() == 0:
+            raise ValueError(f"{name} needs at least one axis, but is a scalar")
+        if tensor.device != self._values.device:
+            raise ValueError(f"expected {name} on {self._values.device}, but got {tensor.device}")
+        _expect(f"axis 0 of {name}", tensor.shape[0], size)
 
     @staticmethod
     def from_dict(
         rows: Mapping[str, Jagged], weights: Mapping[str, Tensor] | None = None
     ) -> KeyedJagged:
         """Joins each key's rows, and the weights of their values. Rows may differ in number."""
+        for key, x in rows.items():
+            if not isinstance(x, Jagged):
+                raise TypeError(f"rows[{key!r}] must be a Jagged, but is a {type(x).__name__}")
         variable = len({len(x) for x in rows.values()}) > 1
         return KeyedJagged.concat(
             [
@@ -101,6 +116,9 @@ class KeyedJagged:
         """Joins batches along their keys. Their strides must be equal, or all variable."""
         if not parts:
             raise CheckError("expected at least one part to join")
+        for part in parts:
+            if not isinstance(part, KeyedJagged):
+                raise TypeError(f"expected KeyedJagged parts, but got a {type(part).__name__}")
         keyed = [part for part in parts if part._keys] or parts[:1]
         strides = _all_or_none("a variable stride", [part._strides for part in keyed])
         weights = _all_or_none("weights", [part._weights for part in keyed])
@@ -111,7 +129,7 @@ class KeyedJagged:
         counts = [part._length_per_key for part in keyed if part._length_per_key is not None]
         return KeyedJagged(
             _chain([part._keys for part in keyed]),
-            torch.cat([part._values for part in keyed]),
+            _join_values([part._values for part in keyed]),
             lengths=torch.cat([part.lengths() for part in keyed]),
             weights=_optional(torch.cat, weights),
             stride_per_key=_optional(_chain, strides),
@@ -138,16 +156,18 @@ class KeyedJagged:
         names, inverse = kjt.inverse_indices_or_none() or (kjt.keys(), None)
         if inverse is not None and names != kjt.keys():
             inverse = inverse[[names.index(key) for key in kjt.keys()]]  # noqa: SIM118
-        return KeyedJagged(
+        batch = KeyedJagged(
             kjt.keys(),
             kjt.values(),
             lengths=lengths,
-            offsets=offsets,
+            offsets=offsets if lengths is None else None,
             weights=kjt.weights_or_none(),
             stride_per_key=kjt.stride_per_key_per_rank() if kjt.variable_stride_per_key() else None,
             length_per_key=kjt.length_per_key_or_none(),
             inverse_indices=inverse,
         )
+        batch._offsets = offsets
+        return batch
 
     def to_torchrec(self) -> Any:
         """A `KeyedJaggedTensor` that shares the tensors."""
@@ -231,7 +251,7 @@ class KeyedJagged:
         """The rows of a key, sharing its values. For its weights, use `with_values` first."""
         if key not in self._keys:
             raise KeyError(f"{key!r} is not one of the keys {self._keys}")
-        t = self._keys.index(key)
+        t = len(self._keys) - 1 - self._keys[::-1].index(key)  # As in `to_dict` and TorchRec.
         return self._rows(
             _starts(self.stride_per_key())[t : t + 2], self.offset_per_key()[t : t + 2]
         )
@@ -280,6 +300,9 @@ class KeyedJagged:
             if not 0 <= index < len(self._keys):
                 raise IndexError(f"key {index} is out of range for {len(self._keys)} keys")
 
+        if indices_tensor is not None and has_data(indices_tensor) and indices_tensor.is_cpu:
+            _expect("indices_tensor", indices_tensor.tolist(), list(indices))
+
         def pick(items: list[_T]) -> list[_T]:
             return [items[index] for index in indices]
 
@@ -321,7 +344,7 @@ class KeyedJagged:
 
     def with_values(self, values: Tensor) -> KeyedJagged:
         """The same rows and weights, with other values."""
-        _expect("the number of values", values.shape[0], self._values.shape[0])
+        self._check_beside_values("values", values, self._values.shape[0])
         result = self._map(lambda tensor: tensor)
         result._values = values
         return result
@@ -359,8 +382,21 @@ def _optional(function: Callable[[Any], _T], argument: Any) -> _T | None:
     return None if argument is None else function(argument)
 
 
+def _as_list(items: Any) -> list[Any]:
+    """Arrays and tensors give Python's numbers."""
+    return items.tolist() if isinstance(items, (Tensor, np.ndarray)) else list(items)
+
+
 def _by_rank(strides: Sequence[int | Sequence[int]]) -> list[list[int]]:
-    return [list(parts) if isinstance(parts, Sequence) else [parts] for parts in strides]
+    return [list(parts) if isinstance(parts, Sequence) else [parts] for parts in _as_list(strides)]
+
+
+def _join_values(parts: Sequence[Tensor]) -> Tensor:
+    joined = join_rows(parts)
+    for part in parts:
+        if joined.is_floating_point() and not part.is_floating_point() and part.shape[0] != 0:
+            raise TypeError(f"joining would round the values of {part.dtype} to {joined.dtype}")
+    return joined
 
 
 def _starts(sizes: Sequence[int]) -> list[int]:
@@ -378,7 +414,7 @@ def _all_or_none(what: str, items: Sequence[_T | None]) -> list[_T] | None:
     return given or None
 
 
-def _expect(what: str, found: int, expected: int) -> None:
+def _expect(what: str, found: _T, expected: _T) -> None:
     if torch.compiler.is_compiling():  # A size may be one that only the data knows.
         torch._check(found == expected)
     elif found != expected:

@@ -11,23 +11,23 @@ def _covering(offsets: Value, total: Size) -> Rows:
     return Rows.of_offsets(dense.generate([offsets.size()], checked), total)
 
 
-@program()
+@program("KeyedJagged")
 def lengths(offsets: Value, total: Size) -> Value:
     return _covering(offsets, total).lengths(offsets.dtype)
 
 
-@program()
+@program("KeyedJagged")
 def offsets(lengths: Value, total: Size) -> Value:
     return Rows.of_lengths(lengths, total).offsets(lengths.dtype)
 
 
-@program()
+@program("KeyedJagged")
 def count_values(offsets: Value, first_rows: Value, total: Size) -> Value:
     """The number of values of each key."""
     return _covering(dense.gather(offsets, first_rows), total).lengths()
 
 
-@program()
+@program("KeyedJagged")
 def from_zero(offsets: Value, start: Size, end: Size) -> Value:
     """The offsets of one key, whose values `length_per_key` puts between `start` and `end`."""
     last = offsets.size() - 1

@@ -35,6 +35,8 @@ def traceable(function: _Function) -> _Function:
 
 def autocast(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Casts the operands of a product as autocast does those of `torch.matmul`."""
+    if not all(isinstance(t, Tensor) for t in tensors):  # The op will say which.
+        return tensors
     device = "cuda" if tensors[0].is_cuda else "cpu"
     if tensors[0].is_meta or not torch.is_autocast_enabled(device):
         return tensors

@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
@@ -16,6 +17,7 @@ from jagged._program import Program
 from jagged.torch._dispatch import name_arguments, run
 from jagged.torch._guards import Guard
 from jagged.torch._jagged import Jagged, assemble
+from jagged.torch._keyed import KeyedJagged
 from jagged.torch._trace import Operand, Traced, trace
 
 # The operands, the offsets of each partition, and the captured tensors.
@@ -57,7 +59,7 @@ class Plan:
     def run(self, inputs: Inputs, totals: Sequence[int] | None) -> tuple[Tensor, ...]:
         try:
             return run(self.program, *self.arguments(inputs, totals))
-        except (CheckError, CompileError) as error:
+        except (CheckError, CompileError, TypeError) as error:
             error.args = (f"map_rows({self.name}): {self._reword(str(error), inputs)}",)
             raise
 
@@ -169,7 +171,9 @@ class _FlatBody:
     def __init__(self, function: Any, args: Any, kwargs: Any, in_dims: Any) -> None:
         self.function = function
         self.offsets: list[Tensor] = []
-        leaves, structure = pytree.tree_flatten(args, is_leaf=lambda x: isinstance(x, Jagged))
+        leaves, structure = pytree.tree_flatten(
+            args, is_leaf=lambda x: isinstance(x, Jagged | KeyedJagged)
+        )
         dims = pytree._broadcast_to_and_flatten(in_dims, structure)
         if dims is None:
             raise ValueError(
@@ -207,6 +211,13 @@ class _FlatBody:
                 self.offsets.append(leaf.offsets())
             partition = [known is leaf.offsets() for known in self.offsets].index(True)
             return Operand(leaf.values(), partition=partition)
+        if isinstance(leaf, KeyedJagged):
+            raise TypeError("map_rows got a KeyedJagged; pass batch[key] or batch.to_dict()")
+        if isinstance(leaf, np.ndarray):
+            raise TypeError(
+                "map_rows got a NumPy array; pass a tensor to give each row an entry, or give it "
+                "in_dims None"
+            )
         if not isinstance(leaf, Tensor):
             return leaf
         if leaf.is_nested:
@@ -225,5 +236,6 @@ class _FlatBody:
         results, self.results = pytree.tree_flatten(self.function(*args, **kwargs))
         for result in results or [()]:
             if not isinstance(result, Tensor):
-                raise TypeError(f"a row function must return tensors, but returned {result!r}")
+                found = f"{result!r}, a {type(result).__name__}"
+                raise TypeError(f"a row function must return tensors, but returned {found}")
         return results

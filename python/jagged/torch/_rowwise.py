@@ -1,14 +1,17 @@
 """Joining, cutting and ordering the rows of `Jagged` tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from torch import Tensor
+import numpy as np
+from torch import SymInt, Tensor
 
 from jagged import CheckError
 
 from ._builder import Row, Rows, Size, Value, dense, index, minimum, program, promote, require
 from ._jagged import Jagged, assemble
 from .ops._slicing import cut
+
+_INTEGERS = (int, SymInt, np.integer)
 
 
 def _parts(name: str, xs: Sequence[Jagged]) -> tuple[list[Tensor], list[Tensor]]:
@@ -66,8 +69,8 @@ def interleave(xs: Sequence[Jagged]) -> Jagged:
 
 def _arguments(name: str, x: Jagged, k: int | Tensor) -> tuple[Tensor | int | None, ...]:
     (values,), (offsets,) = _parts(name, [x])
-    if isinstance(k, float) or (isinstance(k, Tensor) and k.is_floating_point()):
-        raise TypeError(f"{name}: k must be an integer, or a tensor of them, but is {k}")
+    if k.is_floating_point() if isinstance(k, Tensor) else not isinstance(k, _INTEGERS):
+        raise TypeError(f"{name}: k must be an integer, or a tensor of them, but is {k!r}")
     per_row = isinstance(k, Tensor) and k.dim() > 0
     return values, offsets, None if per_row else k, k if per_row else None
 
@@ -88,25 +91,27 @@ def _shortened(rows: Rows, limit: Size | None, k: Value | None) -> Value:
     return dense.generate([k.size()], length)
 
 
-@program(values=1)
-def _keep(
-    values: Value,
-    offsets: Value,
-    limit: Size | None,
-    k: Value | None,
-    total: Size | None,
-    *,
-    part: str,
-) -> list[Value]:
-    source = Rows.by_offsets(values, offsets)
-    lengths = _shortened(source, limit, k)
-    kept, others = Rows.of_lengths(lengths, total), source.lengths() - lengths
-    starts = others if part == "last" else None
-    results = [cut(values, source, starts, kept), kept.offsets(offsets.dtype)]
-    if part == "both":
-        rest = Rows.by_lengths(values.size() - kept.extent, others)
-        results += [cut(values, source, lengths, rest), rest.offsets(offsets.dtype)]
-    return results
+def _keeping(name: str) -> Callable[..., tuple[Tensor, ...]]:
+    """The program of `first`, `last` or `split`."""
+
+    @program(name, values=1)
+    def keep(
+        values: Value, offsets: Value, limit: Size | None, k: Value | None, total: Size | None
+    ) -> list[Value]:
+        source = Rows.by_offsets(values, offsets)
+        lengths = _shortened(source, limit, k)
+        kept, others = Rows.of_lengths(lengths, total), source.lengths() - lengths
+        starts = others if name == "last" else None
+        results = [cut(values, source, starts, kept), kept.offsets(offsets.dtype)]
+        if name == "split":
+            rest = Rows.by_lengths(values.size() - kept.extent, others)
+            results += [cut(values, source, lengths, rest), rest.offsets(offsets.dtype)]
+        return results
+
+    return keep
+
+
+_first, _last, _split = map(_keeping, ("first", "last", "split"))
 
 
 def first(x: Jagged, k: int | Tensor, *, total: int | None = None) -> Jagged:
@@ -114,17 +119,17 @@ def first(x: Jagged, k: int | Tensor, *, total: int | None = None) -> Jagged:
 
     `total`, the number of values in the result, saves the wait for the device. It is checked.
     """
-    return assemble(*_keep(*_arguments("first", x, k), total, part="first"))
+    return assemble(*_first(*_arguments("first", x, k), total))
 
 
 def last(x: Jagged, k: int | Tensor, *, total: int | None = None) -> Jagged:
     """The last `k` values of each row, with the arguments of `first`."""
-    return assemble(*_keep(*_arguments("last", x, k), total, part="last"))
+    return assemble(*_last(*_arguments("last", x, k), total))
 
 
 def split(x: Jagged, k: int | Tensor, *, total: int | None = None) -> tuple[Jagged, Jagged]:
     """`first(x, k, total=total)`, and the rest of each row."""
-    parts = _keep(*_arguments("split", x, k), total, part="both")
+    parts = _split(*_arguments("split", x, k), total)
     return assemble(parts[0], parts[1]), assemble(parts[2], parts[3])
 
 

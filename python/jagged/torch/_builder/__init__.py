@@ -8,13 +8,14 @@ A definition is a function of `Value`s, which `@program` makes callable on tenso
 """
 
 from . import dense, rows
-from .definition import program, table
+from .definition import expect_tensors, program, table
 from .rows import Row, Rows
 from .values import (
     Operand,
     Size,
     Value,
     branch,
+    equal,
     index,
     loop,
     maximum,
@@ -32,6 +33,8 @@ __all__ = [
     "Value",
     "branch",
     "dense",
+    "equal",
+    "expect_tensors",
     "index",
     "loop",
     "maximum",

@@ -78,7 +78,7 @@ def _declare(label: str, kind: Any, first: int, widths: Iterator[int | None]) ->
 
 
 def program(
-    *, generalizes: bool = True, **inner: int | str
+    op: str = "", /, *, generalizes: bool = True, **inner: int | str
 ) -> Callable[[Callable[..., Any]], Callable[..., tuple[Tensor, ...]]]:
     """Makes a definition callable on tensors. A call returns the results that are not None.
 
@@ -87,11 +87,12 @@ def program(
     are part of the program. `inner` names the tensors whose sizes, from the given axis on, are
     compiled in, and the `Size`s that are treated alike. If the program `generalizes`, that lasts
     until they change. The axis of a padded tensor is given as the name of its list of offsets. With
-    `cotangents`, a call returns the gradients of its float tensors instead.
+    `cotangents`, a call returns the gradients of its float tensors instead. Errors start with `op`,
+    by default the definition's name.
     """
 
     def decorate(define: Callable[..., Any]) -> Callable[..., tuple[Tensor, ...]]:
-        op = define.__name__.lstrip("_")
+        title = op or define.__name__.lstrip("_")
         parameters = inspect.signature(define).parameters.values()
         names = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]
         readers = [_choose_reader(define.__annotations__[name]) for name in names]
@@ -116,7 +117,7 @@ def program(
                     else:
                         is_list = isinstance(kind, tuple) and kind[0] is list
                         arguments.append(values if is_list else values[0] if values else None)
-                return _finish(op, operands, define(*arguments, **dict(options)))
+                return _finish(title, operands, define(*arguments, **dict(options)))
             finally:
                 current.reset(token)
 
@@ -138,13 +139,20 @@ def program(
                     return run(_gradients(built), *operands, *cotangents)
                 return run(built, *operands)
             except (CheckError, TypeError) as error:
-                error.args = (f"{op}: {_name_arguments(str(error), names, kinds)}",)
+                error.args = (f"{title}: {_name_arguments(str(error), names, kinds)}",)
                 raise
 
-        call.__name__ = op
+        call.__name__ = title
         return traceable(call)
 
     return decorate
+
+
+def expect_tensors(**arguments: Any) -> None:
+    """For an op that reads its arguments before its program has checked them."""
+    for name, argument in arguments.items():
+        if not isinstance(argument, Tensor):
+            raise TypeError(f"{name}: expected a tensor, but got {type(argument).__name__}")
 
 
 def table(entries: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -184,7 +184,7 @@ def invert(order: Value) -> Value:
 def sort(keys: Value, descending: bool = False) -> tuple[Value, Value]:
     """The sorted keys and their old positions, along axis 0."""
     values, order = keys.like(), keys.like("i64")
-    op = f"jagged.sort {'descending ' * descending}{keys}"
+    op = f"jagged.sort {'descending ' if descending else ''}{keys}"
     write(f"{values}, {order} = {op} : {keys.type} -> {values.type}, {order.type}")
     return values, order
 

@@ -90,6 +90,7 @@ def _block_bucketize_sparse_features(
 
     def place(t: Value, original: Value) -> tuple[Value, Value]:
         u, size = original.to("i64", unsigned=True), block_sizes[t].to("i64")
+        require(size >= 0, "block_sizes[{}] is {}, which is negative", t, size)
         blocks = (index(my_size) if total_num_blocks is None else total_num_blocks[t]).to("i64")
         message = "total_num_blocks[{}] is {}, which is not a positive multiple of my_size"
         if total_num_blocks is not None:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import SymFloat, SymInt, Tensor
 
 from jagged import CheckError
 
@@ -16,6 +17,7 @@ from .._builder import (
     Size,
     Value,
     dense,
+    expect_tensors,
     minimum,
     program,
     require,
@@ -24,12 +26,23 @@ from .._builder import (
 )
 from .._modes import traceable
 
+_NUMBERS = (float, int, SymFloat, SymInt, Tensor, np.number, np.bool_)
+_RANGES = {torch.bool: (0, 1)} | {
+    dtype: (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    for dtype in (torch.int8, torch.int16, torch.int32, torch.int64)
+}
+
 
 def as_padding(number: float, values: Tensor) -> Any:
     """Integers reach integer tensors without passing through a float."""
-    if isinstance(values, Tensor) and values.dtype.is_floating_point:
+    if not isinstance(number, _NUMBERS):
+        raise TypeError(f"padding_value must be a number, but is {number!r}")
+    if not isinstance(values, Tensor) or values.dtype not in _RANGES:
         return float(number) if type(number) in (int, float) else torch.sym_float(number)
-    return number if isinstance(number, (int, torch.SymInt)) else torch.sym_int(number)
+    lowest, highest = _RANGES[values.dtype]
+    if not isinstance(number, (SymInt, SymFloat)) and not lowest <= number <= highest:
+        raise CheckError(f"padding_value is {number}, which {values.dtype} cannot hold")
+    return number if isinstance(number, (int, SymInt)) else torch.sym_int(number)
 
 
 @program(values=1)
@@ -158,6 +171,7 @@ def stacked_jagged_2d_to_dense(
     padding_value: int = 0,
 ) -> list[Tensor]:
     """Pads each key of a keyed batch to a length of its own."""
+    expect_tensors(values=values, lengths=lengths)
     caps = list(max_lengths_per_key)
     if len(offset_per_key) != len(caps) + 1:
         raise CheckError(f"expected {len(caps) + 1} offset_per_key, but got {len(offset_per_key)}")

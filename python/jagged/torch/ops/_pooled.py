@@ -10,7 +10,7 @@ from torch import Tensor
 
 from jagged import CheckError
 
-from .._builder import Rows, Size, Value, dense, program, promote, require
+from .._builder import Rows, Size, Value, dense, expect_tensors, program, promote, require
 from .._modes import traceable
 from ._ranges import ranges
 
@@ -134,6 +134,8 @@ def _plan_moves(
     for tensor, (names, widths) in enumerate(zip(keys, lengths, strict=True)):
         offset = 0
         for name, width in zip(names, widths, strict=True):
+            if width < 0:
+                raise CheckError(f"the key {name!r} has the negative length {width}")
             places.setdefault(name, (tensor, offset, width))
             offset += width
 
@@ -165,6 +167,7 @@ def kt_regroup_arguments(
     embs: Tensor, keys: list[list[str]], lengths: list[list[int]], groups: list[list[str]]
 ) -> tuple[Tensor, Tensor, Tensor, list[int]]:
     """The arguments of `permute_multi_embedding` after the first, on the device of `embs`."""
+    expect_tensors(embs=embs)
     widths = tuple(tuple(map(int, part)) for part in lengths)
     plan, out_lengths = _plan_moves(tuple(map(tuple, keys)), widths, tuple(map(tuple, groups)))
     count = sum(map(len, groups))

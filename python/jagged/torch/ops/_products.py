@@ -5,7 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._builder import Row, Rows, Size, Value, dense, index, minimum, program, promote, require
+from .._builder import (
+    Row,
+    Rows,
+    Size,
+    Value,
+    dense,
+    equal,
+    expect_tensors,
+    minimum,
+    program,
+    promote,
+    require,
+)
 from .._modes import autocast, traceable
 
 
@@ -19,7 +31,7 @@ def _batched_dense_vec_jagged_2d_mul(
     message = "axis 0 of v is {}, which is not a multiple of the {} rows"
     require((count * heads).equals(v.size()), message, v.size(), count)
     message = "axis 1 of a_values is {}, which is not a multiple of the {} heads"
-    require((index(columns) % heads).equals(0), message, columns, heads)
+    require(equal(columns % heads, 0), message, columns, heads)
     sizes = [heads, columns // heads]
 
     def pool(_: Row, weights: Value, a: Value) -> Value:
@@ -33,7 +45,8 @@ def _batched_dense_vec_jagged_2d_mul(
 
 def count_heads(v: Tensor, offsets: Tensor) -> Any:
     """An empty batch has one."""
-    count, num_rows = v.shape[0], offsets.numel() - 1
+    expect_tensors(v=v, a_offsets=offsets)
+    count, num_rows = v.shape[0] if v.dim() else 0, offsets.numel() - 1
     larger: Any = max if type(count) is type(num_rows) is int else torch.sym_max
     return larger(count // larger(num_rows, 1), 1)
 
@@ -76,7 +89,8 @@ def jagged_jagged_bmm(x_values: Tensor, y_values: Tensor, x_offsets: Tensor, max
 
 def softmax_gives_f32(x: Tensor) -> bool:
     """Whether `torch.softmax` does, which is under autocast on a GPU."""
-    return x.is_cuda and x.element_size() == 2 and torch.is_autocast_enabled("cuda")
+    is_cuda = isinstance(x, Tensor) and x.is_cuda
+    return is_cuda and x.element_size() == 2 and torch.is_autocast_enabled("cuda")
 
 
 @program(values=1)

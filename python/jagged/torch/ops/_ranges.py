@@ -125,7 +125,13 @@ def invert_permute(permute: Tensor) -> Tensor:
 def _expand_into_jagged_permute(
     permute: Value, input_offset: Value, output_offset: Value, output_size: Size
 ) -> Value:
-    starts = dense.head(input_offset.expect(1, integers=True), input_offset.size() - 1)
+    def start(b: Value) -> Value:
+        first, end = input_offset[b], input_offset[b + 1]
+        message = "input_offset puts row {} at {} to {}"
+        require((first >= 0) & (first <= end), message, b, first, end)
+        return first
+
+    starts = dense.generate([input_offset.expect(1, integers=True).size() - 1], start)
     picked = dense.gather(starts, permute.expect(1)).to(permute.dtype)
     return ranges(Rows.of_offsets(output_offset, output_size), picked)
 
