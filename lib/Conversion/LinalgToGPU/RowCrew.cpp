@@ -1,5 +1,7 @@
 #include "RowCrew.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
+
 using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::cuda;
@@ -21,7 +23,7 @@ static int32_t countResidentBlocks(const RowPlan &plan) {
     return 1;
   int32_t count = isStaged ? 3 : plan.columns.isNarrow() ? 4 : 2;
   // Dynamic strides take registers too.
-  return getConstantIntValue(plan.columns.count) ? count : count - 1;
+  return getConstantIntValue(plan.columns.count) ? count : (count + 1) / 2;
 }
 
 RowBlock::RowBlock(RowPlan &plan, Launch &launch, unsigned firstStage)
@@ -40,39 +42,50 @@ RowBlock::RowBlock(RowPlan &plan, Launch &launch, unsigned firstStage)
   firstColumn = plan.teamSize.times(b, at[1]);
 }
 
-static Value narrow(CodeBuilder &b, Value count) {
+Value cuda::narrow(CodeBuilder &b, Value count) {
   return b.convert(count, b.getI32Type());
 }
 
-static Value widen(CodeBuilder &b, Value count) {
+Value cuda::widen(CodeBuilder &b, Value count) {
   return b.createOrFold<arith::IndexCastUIOp>(b.getIndexType(), count);
 }
 
-RowCrew::RowCrew(const RowBlock &block, bool isBlock, PowerOfTwo teamSize,
-                 Value firstColumn)
-    : b(block.plan.b), plan(block.plan), block(block), isBlock(isBlock) {
-  PowerOfTwo size = isBlock ? PowerOfTwo::of(b, kThreads) : plan.crewSize;
-  size.log = narrow(b, size.log);
-  this->teamSize = {narrow(b, teamSize.log)};
-  numTeams = size.over(b, this->teamSize);
+RowCrew::RowCrew(const RowBlock &block, bool isBlock, PowerOfTwo numThreads,
+                 PowerOfTwo threadsPerTeam, Value firstColumn)
+    : b(block.plan.b), plan(block.plan), block(block), isBlock(isBlock),
+      size{narrow(b, numThreads.log)}, teamSize{narrow(b, threadsPerTeam.log)},
+      numTeams(size.over(b, teamSize)) {
   Value thread = narrow(b, block.launch.thread);
-  team = this->teamSize.quotient(b, size.remainder(b, thread));
-  member = this->teamSize.remainder(b, thread);
+  team = teamSize.quotient(b, size.remainder(b, thread));
+  member = teamSize.remainder(b, thread);
   Value own = b.add(firstColumn, widen(b, member));
   hasColumn = b.lt(own, plan.columns.count);
   column = b.min(own, b.sub(plan.columns.count, 1));
 }
 
-RowCrew RowCrew::inWarp(const RowBlock &block) {
-  return {block, /*isBlock=*/false, block.plan.teamSize, block.firstColumn};
+RowCrew RowCrew::inWarp(const RowBlock &block, PowerOfTwo size) {
+  return {block, /*isBlock=*/false, size, block.plan.teamSize,
+          block.firstColumn};
 }
 
 RowCrew RowCrew::inBlock(const RowBlock &block, PowerOfTwo numParts,
                          Value part) {
   CodeBuilder &b = block.plan.b;
   PowerOfTwo teamSize = block.plan.teamSize.over(b, numParts);
-  return {block, /*isBlock=*/true, teamSize,
+  return {block, /*isBlock=*/true, PowerOfTwo::of(b, kThreads), teamSize,
           b.add(block.firstColumn, teamSize.times(b, part))};
+}
+
+/// Forbids unrolling the loop whose body `b` is in. Other warps hide its
+/// latency, and ptxas would unroll it even at the price of spills.
+static void keepRolled(CodeBuilder &b) {
+  MLIRContext *context = b.getContext();
+  auto never = LLVM::LoopUnrollAttr::get(
+      context, /*disable=*/b.getBoolAttr(true), {}, {}, {}, {}, {}, {});
+  b.getInsertionBlock()->getParentOp()->setAttr(
+      "loop_annotation",
+      LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {}, {},
+                                    {}, {}, {}, {}, {}, {}, {}));
 }
 
 /// How many of `tokens` come before `end`.
@@ -102,12 +115,14 @@ Values RowCrew::forEachStagedToken(const RowCode &row, unsigned number,
         [&](Value end, function_ref<void(Value, const Points &)> copy) {
           b.loop(0, countSlots(countBefore(b, tokens, end)), 1,
                  [&](Value slot) {
+                   keepRolled(b);
                    copy(widen(b, slot),
                         plan.columns.getPoints(b, column, getToken(slot)));
                  });
         });
     return b.loop(
         0, countSlots(count), 1, before, [&](Value slot, ValueRange carried) {
+          keepRolled(b);
           return body(plan.staged.redirect(row, widen(b, slot)), getToken(slot),
                       b.constant(b.getI1Type(), 1), carried);
         });
@@ -129,6 +144,7 @@ Values RowCrew::forEachRound(const RowCode &row, unsigned number,
       b, tokens, row.lookupSize(plan.kernel.stages[number].loopSizes[0]));
   return b.loop(team, count, numTeams.times(b, size), initial,
                 [&](Value first, ValueRange carried) {
+                  keepRolled(b);
                   Values round, exists;
                   Value own = first;
                   for (int64_t i = 0; i < size; ++i) {
@@ -187,7 +203,7 @@ Value RowCrew::combine(const Stage &stage, Value partial) {
   Launch &launch = block.launch;
   partial =
       launch.combineLanes(stage.combiner, partial, widen(b, teamSize.get(b)),
-                          isBlock ? b.index(kWarpSize) : plan.crewSize.get(b));
+                          isBlock ? b.index(kWarpSize) : widen(b, size.get(b)));
   if (!isBlock)
     return partial;
   // A line of the buffer for each warp, and one for the totals.

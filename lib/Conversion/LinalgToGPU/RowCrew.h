@@ -7,6 +7,10 @@
 
 namespace mlir::jagged::cuda {
 
+/// Between an index and the 32 bits of a small count, which take one register.
+Value narrow(CodeBuilder &b, Value count);
+Value widen(CodeBuilder &b, Value count);
+
 /// A block of one launch.
 struct RowBlock {
   /// `firstStage` is the first that the launch runs on tokens.
@@ -23,8 +27,8 @@ struct RowBlock {
 
 class RowCrew {
 public:
-  /// The lanes of a warp that take a short row.
-  static RowCrew inWarp(const RowBlock &block);
+  /// An aligned run of lanes, which takes a short row.
+  static RowCrew inWarp(const RowBlock &block, PowerOfTwo size);
   /// The whole block, on one of several parts of its columns.
   static RowCrew inBlock(const RowBlock &block, PowerOfTwo numParts,
                          Value part);
@@ -48,8 +52,8 @@ public:
   Value column;
 
 private:
-  RowCrew(const RowBlock &block, bool isBlock, PowerOfTwo teamSize,
-          Value firstColumn);
+  RowCrew(const RowBlock &block, bool isBlock, PowerOfTwo numThreads,
+          PowerOfTwo threadsPerTeam, Value firstColumn);
 
   /// Gets a few of this thread's tokens, whether each exists, and the values
   /// that the round before returned.
@@ -68,9 +72,9 @@ private:
   const RowBlock &block;
   bool isBlock;
   Value hasColumn;
-  /// These and all counts of a crew's tokens have 32 bits, which halves their
-  /// registers. The teams take the tokens in turn.
-  PowerOfTwo teamSize, numTeams;
+  /// These and all counts of a crew's tokens have 32 bits. The teams take the
+  /// tokens in turn.
+  PowerOfTwo size, teamSize, numTeams;
   Value team, member;
 };
 

@@ -115,10 +115,9 @@ void RowPlan::planShortRows() {
   Value mean = b.div(kernel.getExtent(b), b.max(kernel.getNumRows(), 1));
   crewSize = findFactor(b, share, teamSize.times(b, mean), kWarpSize);
   crewSize.log = b.max(crewSize.log, teamSize.log);
-  shortRow = crewSize.over(b, teamSize).times(b, 4 * share);
-  if (staged.depth)
-    shortRow = b.min(shortRow,
-                     teamSize.quotient(b, b.index(kWarpSize * staged.depth)));
+  shortRow = teamSize.quotient(
+      b, b.index(kWarpSize * (staged.depth ? staged.depth : 4 * share)));
+  usualRow = b.min(crewSize.over(b, teamSize).times(b, 4 * share), shortRow);
   // With a crew for each, and about two shares for each thread.
   rowsPerBlock =
       b.min(b.max(b.div(teamsPerBlock.times(b, 2 * share), b.max(mean, 1)), 1),

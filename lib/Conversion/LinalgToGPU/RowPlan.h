@@ -3,7 +3,8 @@
 // A *team* is the threads that span a group of columns of one token, a vector
 // each. The teams that share a row are its *crew*, which its length decides:
 //
-//   short    a part of a warp, sized for the batch's mean length: no barrier
+//   short    a part of a warp, sized for the batch's mean length, or the whole
+//            warp if the row is far longer than that: no barrier
 //   medium   a block
 //   long     a block for each piece, and a later launch that merges them
 //
@@ -55,9 +56,13 @@ public:
   Value numGroups;
   RowCutter cutter;
 
-  /// The threads of a short row's crew, and the most tokens that it takes.
+  /// The threads that each row has at first, and the most tokens that they
+  /// take.
   PowerOfTwo crewSize;
-  Value shortRow, rowsPerBlock;
+  Value usualRow;
+  /// The most tokens that a warp takes.
+  Value shortRow;
+  Value rowsPerBlock;
 
   /// The first launch runs this many stages on the pieces of long rows: those
   /// that need no total of the whole row. Each other stage has a launch.

@@ -90,15 +90,41 @@ void RowReduction::finishRow(RowCrew &crew, const RowCode &row, Values totals,
   crew.writeResult(row, totals, tokens);
 }
 
+/// Each crew takes its own row. The whole warp then takes, in turn, those that
+/// were too long for that.
 void RowReduction::emitShortRows(const RowBlock &block, TokenRange rows) {
-  Value row = b.add(rows.first, plan.crewSize.quotient(b, block.launch.thread));
-  b.when(b.lt(row, rows.last), [&] {
-    Value length = kernel.getRowLength(b, row);
-    b.when(b.le(length, plan.shortRow), [&] {
-      RowCrew crew = RowCrew::inWarp(block);
-      finishRow(crew, RowCode(b, kernel, row), {}, {b.index(0), length});
+  Launch &launch = block.launch;
+  auto getRow = [&](Value lane) {
+    Value thread = b.add(b.mul(launch.warp, kWarpSize), lane);
+    return b.add(rows.first, plan.crewSize.quotient(b, thread));
+  };
+  Value exists = b.lt(getRow(launch.lane), rows.last);
+  Value ownLength = b.choose(
+      exists, b.getIndexType(),
+      [&] { return kernel.getRowLength(b, getRow(launch.lane)); },
+      [&] { return b.index(0); });
+  Value isUsual = b.both(exists, b.le(ownLength, plan.usualRow));
+  Value needsWarp = b.both(
+      b.both(b.lt(plan.usualRow, ownLength), b.le(ownLength, plan.shortRow)),
+      b.eq(plan.crewSize.remainder(b, launch.lane), 0));
+
+  // One loop for both, so that the stages' code is there once. It carries the
+  // lane whose row the warp takes, and -1 at first.
+  auto takeNext = [&](ValueRange state) -> Values {
+    Value owner = state[0], isShared = b.le(0, owner);
+    b.when(b.either(isShared, isUsual), [&] {
+      Value row = getRow(b.select(isShared, owner, launch.lane));
+      RowCrew crew = RowCrew::inWarp(
+          block, {b.select(isShared, PowerOfTwo::of(b, kWarpSize).log,
+                           plan.crewSize.log)});
+      finishRow(crew, RowCode(b, kernel, row), {},
+                {b.index(0), kernel.getRowLength(b, row)});
     });
-  });
+    return {launch.findFirstLane(b.both(needsWarp, b.lt(owner, launch.lane)))};
+  };
+  b.loopWhile(
+      b.index(-1), [&](ValueRange state) { return b.lt(state[0], kWarpSize); },
+      takeNext);
 }
 
 /// A part of a medium row, or of the piece of a long one that has the block's
@@ -148,23 +174,31 @@ void RowReduction::emitBlockRows(const RowBlock &block, TokenRange rows,
   // One loop for rows and parts, as whatever LLVM lifts out of an inner one
   // holds registers. Every warp looks at the same rows, so the block agrees
   // without a barrier.
+  Value numRows = narrow(b, b.sub(rows.last, rows.first));
+  auto getRow = [&](Value number) {
+    return b.add(rows.first, widen(b, number));
+  };
   auto takeNext = [&](ValueRange state) {
-    Value probe = b.min(b.add(state[0], launch.lane), b.sub(rows.last, 1));
-    Value skipped = launch.findFirstLane(isForBlock(probe));
-    Value row = b.add(state[0], skipped), part = state[1];
+    Value probe =
+        b.min(b.add(state[0], narrow(b, launch.lane)), b.sub(numRows, 1));
+    Value skipped = narrow(b, launch.findFirstLane(isForBlock(getRow(probe))));
+    Value number = b.add(state[0], skipped), part = state[1];
     return b.choose(
         b.lt(skipped, kWarpSize), state.getTypes(),
         [&]() -> Values {
-          Value next = b.add(part, 1);
-          Value hasMore = b.lt(next, emitPart(block, row, part, isSlot));
-          return {b.select(hasMore, row, b.add(row, 1)),
+          Value numParts =
+              emitPart(block, getRow(number), widen(b, part), isSlot);
+          Value next = b.add(part, 1),
+                hasMore = b.lt(next, narrow(b, numParts));
+          return {b.select(hasMore, number, b.add(number, 1)),
                   b.select(hasMore, next, 0)};
         },
-        [&] { return Values{row, part}; });
+        [&] { return Values{number, part}; });
   };
+  Value zero = b.constant(b.getI32Type(), 0);
   b.loopWhile(
-      {rows.first, b.index(0)},
-      [&](ValueRange state) { return b.lt(state[0], rows.last); }, takeNext);
+      {zero, zero}, [&](ValueRange state) { return b.lt(state[0], numRows); },
+      takeNext);
 }
 
 void RowReduction::emitFirstPass() {
