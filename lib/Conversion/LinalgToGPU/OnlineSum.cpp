@@ -110,14 +110,35 @@ Value OnlineSum::makeFinite(CodeBuilder &b, Value ownPeak) {
   return b.select(hasWeight(b, ownPeak), ownPeak, 0);
 }
 
-Value OnlineSum::rescale(CodeBuilder &b, const RowCode &row,
-                         const Points &points, Value ownSum, Value ownPeak,
-                         Value rowPeak) const {
+/// Repeats the ops that `isPeak` has accepted, for the lanes of `maximum`.
+static Value replay(CodeBuilder &b, const RowCode &row, const Stage &stage,
+                    Value value, Value maximum) {
+  auto lanes = dyn_cast<VectorType>(maximum.getType());
+  Type type = lanes ? lanes.clone(value.getType()) : value.getType();
+  if (value.getParentRegion() != &stage.op->getRegion(0))
+    return lanes ? vector::BroadcastOp::create(b, type, row.lookup(value))
+                 : row.lookup(value);
+  Operation *op = value.getDefiningOp();
+  if (isa<memref::LoadOp>(op))
+    return maximum;
+  IRMapping operands;
+  for (Value operand : op->getOperands())
+    operands.map(operand, replay(b, row, stage, operand, maximum));
+  Value result = b.clone(*op, operands)->getResult(0);
+  result.setType(type);
+  return result;
+}
+
+Value OnlineSum::computeShift(CodeBuilder &b, const RowCode &row,
+                              Value maximum) const {
+  return replay(b, row, *stage, shift, maximum);
+}
+
+Value OnlineSum::rescale(CodeBuilder &b, const RowCode &row, Value ownSum,
+                         Value ownPeak, Value rowPeak) const {
   Type type = ownSum.getType();
   auto getShift = [&](Value maximum) -> Value {
-    Value lanes = StageEmitter(b, row, *stage, points, [&](unsigned) {
-                    return maximum;
-                  }).compute(shift);
+    Value lanes = computeShift(b, row, maximum);
     return lanes.getType() == type ? lanes
                                    : arith::ExtFOp::create(b, type, lanes);
   };

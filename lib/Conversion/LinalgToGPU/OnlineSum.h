@@ -6,7 +6,7 @@
 #ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
 #define JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
 
-#include "JaggedDialect/Conversion/KernelCodegen/StageEmitter.h"
+#include "JaggedDialect/Conversion/KernelCodegen/Kernel.h"
 
 namespace mlir::jagged::cuda {
 
@@ -16,9 +16,11 @@ struct OnlineSum {
 
   /// What a piece subtracts in place of its maximum, which may be `-inf`.
   static Value makeFinite(CodeBuilder &b, Value ownPeak);
-  /// Makes a piece's sum a part of the row's. `points` has no token.
-  Value rescale(CodeBuilder &b, const RowCode &row, const Points &points,
-                Value ownSum, Value ownPeak, Value rowPeak) const;
+  /// The lanes of `shift`, for those of a maximum.
+  Value computeShift(CodeBuilder &b, const RowCode &row, Value maximum) const;
+  /// Makes a piece's sum a part of the row's.
+  Value rescale(CodeBuilder &b, const RowCode &row, Value ownSum, Value ownPeak,
+                Value rowPeak) const;
 
   const Stage *stage;
   /// The number of the stage that finds the maximum.

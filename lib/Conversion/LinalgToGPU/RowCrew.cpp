@@ -174,10 +174,19 @@ StageEmitter RowCrew::emitAt(const RowCode &row, ValueRange totals,
 Value RowCrew::accumulate(const RowCode &row, ValueRange totals,
                           TokenRange tokens) {
   const Stage &stage = plan.accumulators[totals.size()];
+  // In front of the loop, later stages share it, and the maximum itself need
+  // not stay in registers.
+  auto online = plan.onlineSums.find(totals.size());
+  Value shift;
+  if (online != plan.onlineSums.end())
+    shift = online->second.computeShift(b, row, totals[online->second.peak]);
   auto addRound = [&](const RowCode &code, ValueRange round, ValueRange exists,
                       ValueRange partial) -> Values {
     Values terms = llvm::map_to_vector(round, [&](Value token) {
-      return emitAt(code, totals, token).getResult();
+      StageEmitter emitter = emitAt(code, totals, token);
+      if (shift)
+        emitter.define(online->second.shift, shift);
+      return emitter.getResult();
     });
     Value sum = partial[0];
     for (auto [term, isReal] : llvm::zip_equal(terms, exists))

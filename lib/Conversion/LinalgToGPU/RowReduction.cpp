@@ -71,10 +71,8 @@ Value RowReduction::mergePartials(RowCrew &crew, const RowCode &row,
     if (auto found = plan.onlineSums.find(number);
         found != plan.onlineSums.end()) {
       const OnlineSum &online = found->second;
-      Points points = plan.columns.getPoints(b, crew.column, b.index(0));
-      points.loops[0] = Value();
-      term = online.rescale(b, row, points, term, load(online.peak),
-                            totals[online.peak]);
+      term =
+          online.rescale(b, row, term, load(online.peak), totals[online.peak]);
     }
     return term;
   };
