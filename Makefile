@@ -83,6 +83,8 @@ gpu-bundle:
 test-release: build wheel gpu-bundle
 	@scripts/setup.sh --fbgemm
 	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/.venv/fbgemm $(PYTHON) -m pytest -q -m release
+	JAGGED_TEST_TARGETS=cuda-sim JAGGED_TEST_PTXAS=$(CURDIR)/build/test/assembled \
+	  $(PYTHON) /usr/lib/llvm-22/bin/lit -sv build/test/Execution
 	scripts/gpu_bundle/check.sh
 	@scripts/setup.sh --linters
 	scripts/lint.sh --all

@@ -27,7 +27,6 @@ config.substitutions.append(("%source", shlex.quote(str(source))))
 config.substitutions.append(("%mlir_dir", shlex.quote(config.mlir_dir)))
 if "avx512f" not in Path("/proc/cpuinfo").read_text():
     config.available_features.add("no-avx512")
-config.environment["JAGGED_TEST_PTXAS"] = str(build / "test" / "assembled")
 for name in (
     "JAGGED_TEST_TARGETS",
     "JAGGED_TEST_PTXAS",

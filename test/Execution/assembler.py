@@ -1,7 +1,7 @@
 """Has ptxas assemble kernels, each distinct one once.
 
-JAGGED_TEST_PTXAS names a folder, which all tests share, with an empty file for each kernel that
-has passed. lit sets it; an empty value leaves out all but the tests that ask for ptxas themselves.
+With JAGGED_TEST_PTXAS, every execution test assembles its programs. The variable names a folder,
+which all processes share, with an empty file for each kernel that has passed.
 """
 
 import functools
@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 RECORDS = os.environ.get("JAGGED_TEST_PTXAS")
+passed: set[str] = set()
 
 
 @functools.cache
@@ -26,21 +27,27 @@ def identify(name: str, code: str, chip: str) -> str:
     return hashlib.sha256(f"{get_version()}{chip}{code}".encode()).hexdigest()
 
 
+def has_passed(key: str) -> bool:
+    return key in passed or bool(RECORDS and Path(RECORDS, key).exists())
+
+
 def check(ptx: str, chip: str) -> None:
     """Fails on an error, a spill or a serialised wgmma."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(RECORDS or scratch)
-        folder.mkdir(parents=True, exist_ok=True)
-        kernels = re.findall(r"\.entry (\w+)(.*?)^}$", ptx, re.DOTALL | re.MULTILINE)
-        assert len(kernels) == ptx.count(".entry "), "cannot tell the kernels apart"
-        records = {folder / identify(name, code, chip): name for name, code in kernels}
-        names = [name for record, name in records.items() if not record.exists()]
-        if not names:
-            return
-        (source := Path(scratch, "kernels.ptx")).write_text(ptx)
-        command = ["ptxas", "-v", f"--gpu-name={chip}", f"--entry={','.join(names)}", str(source)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=scratch)
-        is_slow = re.search(r"\b[1-9]\d* bytes spill|\(C75\d\d\)", done.stderr)
-        assert not done.returncode and not is_slow, f"for {chip}:\n{done.stderr}"
-        for record in records:
-            record.touch()
+    kernels = re.findall(r"\.entry (\w+)(.*?)^}$", ptx, re.DOTALL | re.MULTILINE)
+    assert len(kernels) == ptx.count(".entry "), "cannot tell the kernels apart"
+    names = {identify(name, code, chip): name for name, code in kernels}
+    new = {key: name for key, name in names.items() if not has_passed(key)}
+    if not new:
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernels.ptx").write_text(ptx)
+        options = ["-v", f"--gpu-name={chip}", f"--entry={','.join(new.values())}"]
+        command = ["ptxas", *options, "kernels.ptx"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=folder)
+    is_slow = re.search(r"\b[1-9]\d* bytes spill|\(C75\d\d\)", done.stderr)
+    assert not done.returncode and not is_slow, f"for {chip}:\n{done.stderr}"
+    passed.update(new)
+    if RECORDS:
+        Path(RECORDS).mkdir(parents=True, exist_ok=True)
+        for key in new:
+            Path(RECORDS, key).touch()

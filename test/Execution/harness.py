@@ -13,7 +13,7 @@ locate a fault it also takes "decomposed" and "fused", the interpreter after tho
 passes, and "cpu-unfused" or "cuda-sim-unfused". "cpu-128" and "cpu-512" run the
 schedules for SSE and AVX-512 on any CPU.
 
-Under lit, ptxas also assembles each program that runs on a GPU target: see assembler.py.
+JAGGED_TEST_PTXAS has ptxas assemble each program that runs on a GPU target: see assembler.py.
 JAGGED_TEST_SANITIZER, such as "memcheck", runs the GPU under that tool of compute-sanitizer.
 """
 

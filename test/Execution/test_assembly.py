@@ -5,7 +5,8 @@ import re
 import shutil
 import unittest
 
-from harness import CHIPS, ROOT, assemble, transform, vjp
+import assembler
+from harness import CHIPS, ROOT, assemble, call, transform, vjp
 
 ALIASES, *FUNCTIONS = re.split(
     r"(?m)^(?=func\.func)", (ROOT / "benchmarks" / "workloads.mlir").read_text(encoding="utf-8")
@@ -22,6 +23,11 @@ func.func @f(%table: tensor<?x128x!T>, %ids: tensor<?xi64>) -> tensor<?x128x!T> 
 
 def get_workload(entry, type="bf16", width=128):
     return transform(ALIASES.replace("x128", f"x{width}") + WORKLOADS[entry], T=type)
+
+
+def emit_ptx(entry, chip):
+    options = (f"--entry={entry}", "--emit=ptx", f"--chip={chip}")
+    return call("jagged-run", "-", *options, stdin=get_workload(entry))
 
 
 @unittest.skipUnless(shutil.which("ptxas"), "needs ptxas")
@@ -54,8 +60,16 @@ class AssemblyTest(unittest.TestCase):
         assemble(get_workload("jagged_bmm", "f32"), "jagged_bmm", CHIPS[:1], "--allow-tf32")
 
     def test_later_chips(self):
-        for entry in ("dense_bmm", "jagged_bmm"):
+        for entry in ("dense_bmm", "jagged_bmm", "self_attention"):
             assemble(get_workload(entry), entry, ("sm_100", "sm_120"))
+
+    def test_slow_code_is_noticed(self):
+        ptx = emit_ptx("softmax", "sm_80")
+        with self.assertRaisesRegex(AssertionError, r"[1-9]\d* bytes spill"):
+            assembler.check(re.sub(r"\.minnctapersm \d", ".minnctapersm 8", ptx), "sm_80")
+        ptx = emit_ptx("dense_bmm", "sm_90a")
+        with self.assertRaisesRegex(AssertionError, r"\(C75.*warpgroup"):
+            assembler.check(ptx.replace("wgmma.wait_group", "// wgmma.wait_group"), "sm_90a")
 
 
 if __name__ == "__main__":
