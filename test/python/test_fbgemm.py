@@ -4,8 +4,6 @@ import contextlib
 import copy
 import importlib
 import importlib.util
-import re
-from pathlib import Path
 from unittest import mock
 
 import jagged
@@ -228,13 +226,6 @@ class TestInstalled:
         assert not outs[0].any()
         fbgemm.permute_2D_sparse_preallocated_out(*arguments, *outs)
         assert_same(outs, expected)
-
-    @pytest.mark.parametrize("page", ["fbgemm", "keyed"])
-    def test_the_examples_of_the_manual(self, fbgemm, page):
-        text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text(encoding="utf-8")
-        examples = re.findall(r"```python\n(.*?)```", text, re.S)
-        assert examples
-        exec("".join(examples), {})
 
     def test_transforms(self, fbgemm):
         arguments = CASES["jagged_dense_elementwise_mul"].draw(Draw(3))

@@ -107,5 +107,6 @@ def test_the_python_tests_pass_with_a_newer_pytorch(tmp_path):
     pinned = (ROOT / "scripts/requirements-torch.txt").read_text()
     others = re.findall(r"^(?!torch==)\w\S+", pinned, re.M)
     newer = Environment(sys.executable, tmp_path, NEWER_TORCH, "pytest", *others)
-    newer.run("python", "-m", "pytest", "-q", "--override-ini=pythonpath=", ROOT / "test/python")
+    without_build = "--override-ini=pythonpath=examples"
+    newer.run("python", "-m", "pytest", "-q", without_build, ROOT / "test/python")
     shutil.rmtree(tmp_path)
