@@ -1,6 +1,7 @@
 // Rules of the `arith` and `math` ops, on scalars and on tensors.
 
 #include "Builders.h"
+#include "JaggedDialect/Transforms/Utils/Logistic.h"
 #include "Rules.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -144,6 +145,20 @@ static Scalar getDivTerm(const Point &point, Scalar d) {
   return point.position == 0 ? d / divisor : d * -(point.result / divisor);
 }
 
+/// Step by step, a logistic function's derivative would take four times the
+/// ops.
+static void emitDivJvp(arith::DivFOp op, ImplicitLocOpBuilder &b,
+                       TangentMap &tangents) {
+  Value x = matchLogistic(op);
+  if (!x)
+    return emitTerms(op, b, tangents, getDivTerm);
+  auto build = [](ImplicitLocOpBuilder &body, ValueRange elements) {
+    Scalar y = {&body, elements[0]}, d = {&body, elements[1]};
+    return (d * (y * (1 - y))).value;
+  };
+  tangents.set(op, createElementwise(b, {op, tangents.lookup(x)}, build));
+}
+
 static Scalar getRemTerm(const Point &point, Scalar d) {
   if (point.position == 0)
     return d;
@@ -209,7 +224,7 @@ static void attachArithRules(MLIRContext *context, arith::ArithDialect *) {
   attachRules<SubFOp, emitSubJvp, transposeSub>(context);
   attachRules<NegFOp, emitLinearJvp, transposeScaling>(context);
   attachRules<MulFOp, emitProductJvp, transposeScaling>(context);
-  attachRules<DivFOp, emitJvpByTerms<getDivTerm>, transposeScaling>(context);
+  attachRules<DivFOp, emitDivJvp, transposeScaling>(context);
   attachRules<ExtFOp, emitLinearJvp, transposeCast>(context);
   attachRules<TruncFOp, emitLinearJvp, transposeCast>(context);
   attachRules<SelectOp, emitJvpByTerms<getSelectTerm>, transposeSelect>(

@@ -3,6 +3,7 @@ jagged_library(JaggedTransformUtils
   CodeBuilder.cpp
   Functions.cpp
   Limits.cpp
+  Logistic.cpp
   Patterns.cpp
   Reduction.cpp
   SizeLabels.cpp
