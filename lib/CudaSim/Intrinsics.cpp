@@ -105,6 +105,18 @@ static llvm::Value *emitAsyncCopy(IRBuilderBase &b, StringRef name,
                   name == ".s" ? call.getArgOperand(2) : b.getInt32(bytes));
 }
 
+/// The first operand goes to the high half.
+static llvm::Value *emitRoundedPair(IRBuilderBase &b, CallInst &call) {
+  llvm::Value *pair = PoisonValue::get(call.getType());
+  for (uint64_t half : {0, 1})
+    pair =
+        b.CreateInsertElement(pair,
+                              b.CreateFPTrunc(call.getArgOperand(1 - half),
+                                              call.getType()->getScalarType()),
+                              half);
+  return pair;
+}
+
 static llvm::Value *emitIntrinsic(IRBuilderBase &b, StringRef name,
                                   CallInst &call) {
   if (name.consume_front("read.ptx.sreg."))
@@ -117,6 +129,8 @@ static llvm::Value *emitIntrinsic(IRBuilderBase &b, StringRef name,
     return emitVote(b, name, call);
   if (name.consume_front("cp.async."))
     return emitAsyncCopy(b, name, call);
+  if (name == "ff2bf16x2.rn" || name == "ff2f16x2.rn")
+    return emitRoundedPair(b, call);
   if (name == "bar.warp.sync")
     return callHook(b, ballot, call.getArgOperand(0), false);
   // Threads take turns, so all of them see memory in one order.

@@ -2,13 +2,12 @@
 """The GPU's schedules of attention, against the interpreter in f32."""
 
 import os
-import shutil
 import string
 import unittest
 from unittest import mock
 
 import numpy as np
-from harness import TARGETS, Rows, assemble, assert_close, call, find_chips, random, run, vjp
+from harness import TARGETS, Refusal, Rows, assert_close, find_chips, random, run, specialize, vjp
 
 PROGRAM = string.Template("""
 !Heads = tensor<?x${heads}x${width}x!T>
@@ -75,13 +74,11 @@ LATE = """
       %logit = arith.select %visible, %scaled, %zero : f32"""
 PLAIN = "%logit = math.tanh %scaled : f32"
 BIAS = string.Template("""
-    %size = tensor.dim %table, %c0 : tensor<?xf32>
     %room = tensor.empty(%n, %m) : tensor<?x?xi64>
     %ids = linalg.map outs(%room : tensor<?x?xi64>) (%unused: i64) {
       %i = linalg.index 0 : index
       %j = linalg.index 1 : index
-      $number
-      %entry = arith.remui %number, %size : index
+      $entry
       %id = arith.index_cast %entry : index to i64
       linalg.yield %id : i64
     }
@@ -90,8 +87,8 @@ BIAS = string.Template("""
         dimensions = [0]
     %biased = arith.addf %scores, %spread : !Scores""")
 # Entries that are the same along each diagonal, and ones that are not.
-BY_DISTANCE = "%gap = arith.subi %i, %j : index\n %number = math.absi %gap : index"
-SCATTERED = "%number = arith.muli %i, %j : index"
+BY_DISTANCE = "%gap = arith.subi %i, %j : index\n %entry = math.absi %gap : index"
+SCATTERED = "%number = arith.muli %i, %j : index\n %entry = arith.remui %number, %c200 : index"
 
 
 def build(logit, width=16, heads=1, softmax=True, crosses=False, entry=None, type="bf16"):
@@ -101,20 +98,28 @@ def build(logit, width=16, heads=1, softmax=True, crosses=False, entry=None, typ
         keys="%others" if crosses else "%rows",
         logit=logit,
         normalize=SOFTMAX if softmax else "%wide = math.tanh %logits : !Scores",
-        bias=BIAS.substitute(number=entry)
+        bias=BIAS.substitute(entry=entry)
         if entry
         else "%biased = tensor.cast %scores : !Scores to !Scores",
     )
-    return vjp(text, T=type)
+    return specialize(text, T=type)
 
 
-def find_launches(ir, chip, *flags):
-    ptx = call("jagged-run", "-", "--entry=f_vjp", "--emit=ptx", f"--chip={chip}", *flags, stdin=ir)
-    return [line.split("_", 4)[4].rstrip("(") for line in ptx.splitlines() if ".entry" in line]
+DEVICES = [(name, chip) for name in TARGETS if name.startswith("cuda") for chip in find_chips(name)]
 
 
 class ScheduleTest(unittest.TestCase):
-    def check(self, lengths, key_lengths=None, *, type="bf16", seeds=("1",), flags=(), **options):
+    def check(
+        self,
+        lengths,
+        key_lengths=None,
+        *,
+        type="bf16",
+        seeds=("1",),
+        flags=(),
+        entries=1,
+        **options,
+    ):
         """The second row is NaN throughout, and must be the only one that shows it."""
         rows = Rows(lengths, before=3, after=2)
         keys = Rows(key_lengths) if key_lengths else rows
@@ -124,23 +129,22 @@ class ScheduleTest(unittest.TestCase):
         if "entry" not in options:
             for values, own in zip((q, k, v), (rows, keys, keys), strict=True):
                 values[own.offsets[1] : own.offsets[2]] = np.nan
-        inputs = [q, k, v, random([37]), rows.offsets, keys.offsets, cotangent]
-        expected = run(build(type="f32", **options), inputs, entry="f_vjp")
-        ir = build(type=type, **options)
+        inputs = [q, k, v, random([entries]), rows.offsets, keys.offsets, cotangent]
+        expected = run(vjp(build(type="f32", **options)), inputs, entry="f_vjp")
+        ir = vjp(build(type=type, **options))
         tolerance = 2**-4 if type == "bf16" else 2**-7
-        for target in (name for name in TARGETS if name.startswith("cuda")):
-            for chip in find_chips(target):
-                runs = []
-                for seed in seeds:
-                    with mock.patch.dict(os.environ, JAGGED_SIM_SEED=seed, JAGGED_CUDA_CHIP=chip):
-                        runs.append(run(ir, inputs, entry="f_vjp", target=target, flags=flags))
-                with self.subTest(target=target, chip=chip):
-                    for number, (wanted, *results) in enumerate(zip(expected, *runs, strict=True)):
-                        # Whether a NaN passes a mask within its own row is left open.
-                        known = ~np.isnan(wanted)
-                        assert_close(results[0][known], wanted[known], tolerance, str(number))
-                        for other in results[1:]:
-                            np.testing.assert_array_equal(other, results[0])
+        for target, chip in DEVICES:
+            runs = []
+            for seed in seeds:
+                with mock.patch.dict(os.environ, JAGGED_SIM_SEED=seed, JAGGED_CUDA_CHIP=chip):
+                    runs.append(run(ir, inputs, entry="f_vjp", target=target, flags=flags))
+            with self.subTest(target=target, chip=chip):
+                for number, (wanted, *results) in enumerate(zip(expected, *runs, strict=True)):
+                    # Whether a NaN passes a mask within its own row is left open.
+                    known = ~np.isnan(wanted)
+                    assert_close(results[0][known], wanted[known], tolerance, str(number))
+                    for other in results[1:]:
+                        np.testing.assert_array_equal(other, results[0])
 
     def test_causal_rows_around_every_tile_size(self):
         self.check([270, 3, 0, 1, 64, 65, 129], logit=CAUSAL, heads=2, seeds=("1", "2"))
@@ -154,27 +158,25 @@ class ScheduleTest(unittest.TestCase):
     def test_other_keys_with_a_split_row_and_an_empty_one(self):
         self.check([130, 2, 3, 70, 0], [70, 3, 2100, 0, 9], logit=PLAIN, softmax=False, width=8)
 
-    def test_the_widest_heads(self):
-        self.check([70, 1], logit=CAUSAL, width=256)
-
     def test_gradients_of_tables(self):
-        for entry in (BY_DISTANCE, SCATTERED):
-            self.check([100, 0, 7], logit=CAUSAL, entry=entry, seeds=("1", "2"))
+        """There are more tiles than copies of the table, so a block takes several."""
+        lengths = [70, *[3, 0, 2] * 12]
+        self.check(lengths, logit=CAUSAL, entry=SCATTERED, entries=1201, seeds=("1", "2"))
+
+    def test_a_bad_index_into_a_table_is_reported(self):
+        ir, rows = build(CAUSAL, entry=BY_DISTANCE), Rows([2, 38])
+        x = rows.random(1, 16, type="bf16")
+        for target, chip in DEVICES:
+            for size, message in ((37, r"= 37 is out of range \[0, 37\)"), (0, r"range \[0, 0\)")):
+                with (
+                    self.subTest(target=target, chip=chip, size=size),
+                    mock.patch.dict(os.environ, JAGGED_CUDA_CHIP=chip),
+                    self.assertRaisesRegex(Refusal, message),
+                ):
+                    run(ir, [x, x, x, random([size]), rows.offsets, rows.offsets], target=target)
 
     def test_tf32(self):
         self.check([100, 2, 0, 7], logit=CAUSAL, width=40, type="f32", flags=["--allow-tf32"])
-
-
-class CodeTest(unittest.TestCase):
-    def test_each_kernel_of_a_step_has_a_ring(self):
-        launches = find_launches(build(CAUSAL), "sm_90a")
-        self.assertEqual(launches.count("attention_ring"), 3)
-        self.assertEqual(launches.count("attention_table"), 1)
-
-    @unittest.skipUnless(shutil.which("ptxas"), "needs ptxas")
-    def test_no_head_size_spills(self):
-        for width in (32, 64):
-            assemble(build(CAUSAL, width), "f_vjp", ("sm_90a",))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,13 @@ int64_t AttentionUnits::getPartialsPitch() const {
   int64_t pitch = std::ssize(attention.totals) + 1;
   for (const Attention::Sum &sum : attention.sums)
     pitch += attention.isOverHeld(sum) ? 0 : getWidth(sum);
-  return pitch * llvm::divideCeilSigned(getWidest(), passWidth);
+  return pitch * countPasses();
+}
+
+Value AttentionUnits::isFull(const TileMask &mask, TokenRange held,
+                             TokenRange tile) const {
+  Value isVisible = mask.isFull(held, tile);
+  return b.both(isVisible, b.eq(b.sub(tile.last, tile.first), tileTokens));
 }
 
 //===----------------------------------------------------------------------===//
@@ -112,9 +118,8 @@ Value Sweep::locatePartial(Value number, const Stage *stage, Value row,
   for (const auto &[other, matrix] :
        llvm::make_range(state.begin(), state.find(stage)))
     offset += matrix.columns;
-  int64_t numPasses =
-      llvm::divideCeilSigned(units.getWidest(), units.passWidth);
-  Value pass = b.mul(b.div(firstColumn, units.passWidth), pitch / numPasses);
+  Value pass =
+      b.mul(b.div(firstColumn, units.passWidth), pitch / units.countPasses());
   return b.add(b.mul(b.add(b.mul(number, kRows), row), pitch),
                b.add(b.add(pass, offset), column));
 }
@@ -190,7 +195,7 @@ static void launchBlocks(CodeBuilder &b, const Attention &attention,
       Sweep sweep(b, attention, *units, launch, task, column);
       body(sweep);
     };
-    if (units->passWidth == units->getWidest())
+    if (units->countPasses() == 1)
       return run(b.index(0));
     b.loop(0, units->getWidest(), units->passWidth, run);
   };
@@ -204,7 +209,8 @@ static void launchBlocks(CodeBuilder &b, const Attention &attention,
     for (auto [sum, table] : llvm::zip_equal(attention.scatters, tables))
       attention.clearTable(b, sum, table, launch.block, launch.thread,
                            units->numThreads);
-    grid.withTask(b, launch.block, findRow, [&](const AttentionTask &task) {
+    grid.withTask(b, launch.block, findRow, [&](AttentionTask task) {
+      task.streamed = units->lookups.getSafeTokens(b, task);
       // The block may have had a tile before this one.
       if (!tables.empty())
         launch.barrier();
@@ -274,6 +280,7 @@ void cuda::lowerAttention(CodeBuilder &b, const Kernel &kernel,
   if (!narrow)
     return launchAll(b, kernel, target, narrow);
   relaxScoreCode(kernel);
+  PairLookups::deferChecks(Attention(kernel));
   // An op to mark where the kernel's code starts.
   Operation *start = b.index(0).getDefiningOp();
   launchAll(b, kernel, target, narrow);

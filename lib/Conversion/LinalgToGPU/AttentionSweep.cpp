@@ -109,12 +109,25 @@ std::pair<Points, Value> Sweep::locatePair(TokenRange tile, bool isFull,
   return {attention.getPoints(task.batch, held, streamed, {}), exists};
 }
 
+void Sweep::recordFaults(TokenRange tile, const Registers &failures) {
+  const Combiner &sum = attention.scores[0].stage->combiner;
+  forEach(units.reduce(failures, sum), 1, [&](Value row, Value, ValueRange x) {
+    Value held = b.add(task.held.first, row);
+    Value fails = arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, x[0],
+                                        b.constant(attention.element, 0));
+    b.when(b.both(fails, b.lt(held, task.held.last)),
+           [&] { units.lookups.check(b, task, held, tile); });
+  });
+}
+
 SmallVector<Registers> Sweep::weighPairs(const TileMask *full, TokenRange tile,
                                          Value slot, Matrices pairs) {
   using Emitter = function_ref<StageEmitter(const Stage &)>;
   auto mapPairs = [&](TypeRange types,
                       function_ref<Values(Emitter, Value exists)> body) {
+    Value passes;
     auto compute = [&](Value row, Value column, ValueRange elements) {
+      passes = {};
       auto [points, exists] = locatePair(tile, full, row, column);
       Value position = b.add(b.mul(slot, units.tileTokens), column);
       auto start = [&](const Stage &stage) {
@@ -124,13 +137,24 @@ SmallVector<Registers> Sweep::weighPairs(const TileMask *full, TokenRange tile,
                              position);
         if (full)
           full->assumeFull(emitter);
+        if (Value own = units.lookups.emitUnchecked(b, emitter))
+          passes = b.both(passes, own);
         return emitter;
       };
-      return body(start, exists);
+      Values results = body(start, exists);
+      Value zero = b.constant(attention.element, 0);
+      results.push_back(passes ? b.select(passes, zero, 1) : zero);
+      return results;
     };
     SmallVector<Registers> inputs = getValues(pairs);
     inputs.append(heldScalars);
-    return units.map(inputs, units.tileTokens, types, compute);
+    SmallVector<Type> all(types);
+    all.push_back(attention.element);
+    SmallVector<Registers> results =
+        units.map(inputs, units.tileTokens, all, compute);
+    if (Registers failures = results.pop_back_val(); passes)
+      recordFaults(tile, failures);
+    return results;
   };
   auto keepIf = [&](Value exists, Value value, Operand otherwise) {
     return exists ? b.select(exists, value, otherwise) : value;
@@ -158,24 +182,27 @@ SmallVector<Registers> Sweep::weighPairs(const TileMask *full, TokenRange tile,
   if (weighted.empty())
     return {};
   SmallVector<Type> types(weighted.size(), attention.element);
-  types.append(attention.scatters.size(), b.getIndexType());
-  SmallVector<Registers> weights =
-      mapPairs(types, [&](Emitter start, Value exists) {
-        Values values, positions;
-        for (const Attention::Sum *sum : weighted) {
-          StageEmitter emitter = start(*sum->stage);
-          // A logit of -inf has done that for its own power.
-          bool isPower =
-              attention.logits && sum->weight.getDefiningOp<math::ExpOp>();
-          values.push_back(keepIf(isPower ? Value() : exists,
-                                  emitter.compute(sum->weight), 0));
-          if (sum->position)
-            positions.push_back(
-                keepIf(exists, emitter.getLanes(sum->position), -1));
-        }
-        values.append(positions);
-        return values;
-      });
+  types.append(attention.scatters.size(), b.getI32Type());
+  SmallVector<Registers> weights = mapPairs(types, [&](Emitter start,
+                                                       Value exists) {
+    Values values, positions;
+    for (const Attention::Sum *sum : weighted) {
+      StageEmitter emitter = start(*sum->stage);
+      // A logit of -inf has done that for its own power.
+      bool isPower =
+          attention.logits && sum->weight.getDefiningOp<math::ExpOp>();
+      values.push_back(
+          keepIf(isPower ? Value() : exists, emitter.compute(sum->weight), 0));
+      if (!sum->position)
+        continue;
+      Value position = emitter.getLanes(sum->position);
+      Value isEntry = b.inRange(position, sum->stage->loopSizes.back());
+      positions.push_back(b.select(b.both(exists, isEntry),
+                                   b.convert(position, b.getI32Type()), -1));
+    }
+    values.append(positions);
+    return values;
+  });
   auto *first = weights.begin() + attention.sums.size();
   for (auto [number, total] : llvm::enumerate(attention.totals))
     state[total.stage] =
@@ -220,7 +247,7 @@ Matrices Sweep::multiplyScores() {
 SmallVector<Registers> Sweep::weigh(const TileMask &mask, Value isFull,
                                     TokenRange tile, Value slot,
                                     const Matrices &scores) {
-  if (!isFull)
+  if (!isFull || units.hasHeavyCode)
     return weighPairs(nullptr, tile, slot, scores);
   // The branches are built first, to learn the types of their results.
   SmallVector<Registers> weights;
@@ -258,8 +285,7 @@ void Sweep::addToSums(ArrayRef<Registers> weights) {
 
 void Sweep::addTile(const TileMask &mask, TokenRange tile, Value slot,
                     const Matrices &scores, ValueRange tables) {
-  Value isFull = b.both(mask.isFull(task.held, tile),
-                        b.eq(b.sub(tile.last, tile.first), units.tileTokens));
+  Value isFull = units.isFull(mask, task.held, tile);
   SmallVector<Registers> weights = weigh(mask, isFull, tile, slot, scores);
   rescaleSums();
   addToSums(weights);

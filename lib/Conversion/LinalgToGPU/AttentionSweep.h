@@ -4,7 +4,6 @@
 #define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONSWEEP_H
 
 #include "AttentionUnits.h"
-#include "JaggedDialect/Conversion/KernelCodegen/TileMask.h"
 
 namespace mlir::jagged::cuda {
 
@@ -23,8 +22,8 @@ public:
   // The parts of a tile, for a schedule with a loop of its own.
   Matrices multiplyScores();
   /// Updates the peak and the totals, and returns the weights and then the
-  /// positions. The tile's token scalars are in `slot`. Without `isFull`, the
-  /// mask always runs.
+  /// scatters' entries, which are -1 for none. The tile's token scalars are in
+  /// `slot`. Without `isFull`, the mask always runs.
   SmallVector<Registers> weigh(const TileMask &mask, Value isFull,
                                TokenRange tile, Value slot,
                                const Matrices &scores);
@@ -47,10 +46,11 @@ private:
                                       Value column);
   SmallVector<Registers> weighPairs(const TileMask *full, TokenRange tile,
                                     Value slot, Matrices pairs);
+  void recordFaults(TokenRange tile, const Registers &failures);
   void raisePeak(const Registers &logits);
   void rescale(Registers &matrix);
   void scatter(const Attention::Sum &sum, const Registers &weights,
-               const Registers &positions, Value table);
+               const Registers &chosen, Value table);
   void addDiagonals(int64_t numRows, Value table, Value tableStart);
   void sumOverHeld(TokenRange tile, ArrayRef<Registers> weights);
   void store(const Stage &stage, const Matrices &sums, TokenRange tokens,

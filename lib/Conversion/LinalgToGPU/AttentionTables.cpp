@@ -101,7 +101,7 @@ void Sweep::addDiagonals(int64_t numRows, Value table, Value tableStart) {
 }
 
 void Sweep::scatter(const Attention::Sum &sum, const Registers &weights,
-                    const Registers &positions, Value table) {
+                    const Registers &chosen, Value table) {
   // The tiles of `f64` leave little shared memory.
   int64_t numRows = attention.element.isF64() ? 8
                     : units.tileTokens > 32   ? 32
@@ -116,14 +116,13 @@ void Sweep::scatter(const Attention::Sum &sum, const Registers &weights,
   }
   OpFoldResult size = sum.stage->loopSizes.back();
   b.loop(0, b.sub(task.held.last, task.held.first), numRows, [&](Value first) {
-    forEach({weights, positions}, units.tileTokens,
+    forEach({weights, chosen}, units.tileTokens,
             [&](Value row, Value column, ValueRange x) {
               Value line = b.sub(row, first);
               Value slot = b.add(b.mul(line, pitch), column);
-              Value entry = b.select(b.inRange(x[1], size), x[1], -1);
               b.when(b.inRange(line, numRows), [&] {
                 storeLanes(b, x[0], terms, slot);
-                storeLanes(b, b.convert(entry, i32), entries, slot);
+                storeLanes(b, x[1], entries, slot);
               });
             });
     addDiagonals(numRows, table, b.mul(task.number, size));

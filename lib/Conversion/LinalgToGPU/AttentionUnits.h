@@ -7,6 +7,8 @@
 #ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONUNITS_H
 #define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONUNITS_H
 
+#include "JaggedDialect/Conversion/KernelCodegen/TileMask.h"
+#include "PairLookups.h"
 #include "TokenScalars.h"
 
 namespace mlir::jagged::cuda {
@@ -29,7 +31,7 @@ public:
   using Body = function_ref<Values(Value row, Value column, ValueRange)>;
 
   AttentionUnits(CodeBuilder &b, const Attention &attention)
-      : b(b), attention(attention) {}
+      : lookups(attention), b(b), attention(attention) {}
   AttentionUnits(const AttentionUnits &) = delete;
   AttentionUnits &operator=(const AttentionUnits &) = delete;
   virtual ~AttentionUnits() = default;
@@ -38,8 +40,13 @@ public:
   int64_t getWidth(const Attention::Sum &sum) const;
   /// The widest of the sums takes a pass for each `passWidth` of its columns.
   int64_t getWidest() const;
+  int64_t countPasses() const {
+    return llvm::divideCeilSigned(getWidest(), passWidth);
+  }
   /// The number of partial sums that a split row saves for each held token.
   int64_t getPartialsPitch() const;
+  /// Whether `tile` has all its tokens, and the mask hides none from `held`.
+  Value isFull(const TileMask &mask, TokenRange held, TokenRange tile) const;
 
   virtual void enter(Launch &block) = 0;
   /// `columns` is 1 or a multiple of 16.
@@ -84,6 +91,10 @@ public:
 
   int64_t numThreads = kThreads, tileTokens = kRows, passWidth = 0;
   TokenScalars scalars;
+  const PairLookups lookups;
+  /// Whether the score code loads, branches or is long. It then has no second
+  /// version without the mask, and gets more of the registers.
+  bool hasHeavyCode = false;
   /// What the sweep's own `exp` may be.
   arith::FastMathFlags mathFlags = arith::FastMathFlags::none;
 

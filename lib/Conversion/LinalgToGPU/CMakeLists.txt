@@ -10,6 +10,7 @@ jagged_library(JaggedLinalgToGPU
   LinalgToGPU.cpp
   MmaProducts.cpp
   OnlineSum.cpp
+  PairLookups.cpp
   ProductPlan.cpp
   Ring.cpp
   RingAttention.cpp

@@ -1,6 +1,7 @@
 #include "FragmentUnits.h"
 
 #include "ScoreCode.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
@@ -82,6 +83,7 @@ FragmentUnits::FragmentUnits(CodeBuilder &b, const Attention &attention,
                              Type narrow)
     : AttentionUnits(b, attention), narrow(narrow) {
   scalars = TokenScalars(attention);
+  hasHeavyCode = scalars.restNeedsTokens || hasLongIndexCode(attention);
   mathFlags = arith::FastMathFlags::afn;
   for (const Attention::Factor &factor : attention.factors)
     stored.push_back(StoredFactor::find(attention, factor, narrow));
@@ -145,6 +147,12 @@ Value FragmentUnits::transpose(Value tile) const {
 //===----------------------------------------------------------------------===//
 // Registers
 //===----------------------------------------------------------------------===//
+
+Value FragmentUnits::copyLane() const {
+  Value copy = launch->shuffle(NVVM::LaneIdOp::create(b, b.getI32Type()), 0,
+                               gpu::ShuffleMode::XOR);
+  return b.rem(b.convert(copy, b.getIndexType()), kWarpSize);
+}
 
 int64_t FragmentUnits::countSumRegisters() const {
   int64_t columns = 0;
@@ -212,14 +220,7 @@ void FragmentUnits::storeLines(
   OpOperand &output = stage.op->getOpOperands().back();
   int64_t width = getOutputRunLength(attention, stage);
   rows.first = b.add(rows.first, b.mul(launch->warp, kRowsPerWarp));
-  // LLVM would compute each lane's addresses ahead of a loop over works, and
-  // keep them in registers. It cannot see through this copy.
-  llvm::SaveAndRestore lane(
-      launch->lane,
-      b.rem(b.convert(launch->shuffle(b.convert(launch->lane, b.getI32Type()),
-                                      0, gpu::ShuffleMode::XOR),
-                      b.getIndexType()),
-            kWarpSize));
+  llvm::SaveAndRestore lane(launch->lane, copyLane());
   drainFragment(
       b, *launch, result.values[0], drainOffset, rows, columns, width,
       [&](Value token, Value column, Value run) {

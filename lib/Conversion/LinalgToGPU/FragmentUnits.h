@@ -69,6 +69,9 @@ protected:
   Value transpose(Value tile) const;
   /// The weights in the type of the factors.
   Registers round(const Registers &weights);
+  /// LLVM computes what follows from the lane ahead of a loop over works, and
+  /// keeps it in registers. It cannot see through this copy.
+  Value copyLane() const;
   /// The registers of a thread that the sums over streamed tokens take.
   int64_t countSumRegisters() const;
 

@@ -7,17 +7,18 @@ using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::cuda;
 
-Ring::Ring(CodeBuilder &b, Launch &launch, int64_t numSlots,
+Ring::Ring(CodeBuilder &b, Launch &launch, SharedWords &words, int64_t numSlots,
            int64_t numConsumers)
-    : full(launch.createShared(numSlots, b.getI64Type())), b(b), launch(launch),
-      numSlots(numSlots), empty(launch.createShared(numSlots, b.getI64Type())) {
-  b.when(b.lt(launch.thread, numSlots), [&] {
-    tile::InitBarrierOp::create(b, full, launch.thread, 1);
-    tile::InitBarrierOp::create(b, empty, launch.thread, numConsumers);
+    : barriers(words.buffer), b(b), launch(launch), numSlots(numSlots),
+      firstFull(words.take(numSlots)), firstEmpty(words.take(numSlots)) {
+  b.when(b.eq(launch.thread, 0), [&] {
+    for (int64_t slot = 0; slot < numSlots; ++slot) {
+      tile::InitBarrierOp::create(b, barriers, b.index(firstFull + slot), 1);
+      tile::InitBarrierOp::create(b, barriers, b.index(firstEmpty + slot),
+                                  numConsumers);
+    }
     // TMA will update the barriers.
-    NVVM::FenceProxyOp::create(
-        b, NVVM::ProxyKind::async_shared,
-        b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+    fenceAsyncProxy(b);
   });
 }
 
@@ -27,6 +28,10 @@ Value Ring::getSlot(Value turn) const {
   return arith::IndexCastUIOp::create(b, b.getIndexType(), b.div(turn, 2));
 }
 
+Value Ring::getFullBarrier(Value turn) const {
+  return b.add(getSlot(turn), firstFull);
+}
+
 Value Ring::advance(Value turn) const {
   Value next = b.add(turn, 2);
   return b.select(b.lt(next, 2 * numSlots), next, b.sub(1, b.rem(turn, 2)));
@@ -34,21 +39,58 @@ Value Ring::advance(Value turn) const {
 
 /// On the first lap this passes, as no phase has ended yet.
 void Ring::acquire(Value turn) const {
-  Value slot = getSlot(turn);
-  tile::WaitOp::create(b, empty, slot, b.eq(b.rem(turn, 2), 0));
+  Value barrier = b.add(getSlot(turn), firstEmpty);
+  tile::WaitOp::create(b, barriers, barrier, b.eq(b.rem(turn, 2), 0));
 }
 
 void Ring::publish(Value turn, int64_t bytes) const {
-  tile::ArriveOp::create(b, full, getSlot(turn), bytes);
+  tile::ArriveOp::create(b, barriers, getFullBarrier(turn), bytes);
 }
 
 void Ring::await(Value turn) const {
-  Value slot = getSlot(turn);
-  tile::WaitOp::create(b, full, slot, b.eq(b.rem(turn, 2), 1));
+  Value barrier = getFullBarrier(turn);
+  tile::WaitOp::create(b, barriers, barrier, b.eq(b.rem(turn, 2), 1));
 }
 
 void Ring::release(Value turn) const {
   launch.syncWarp();
-  b.when(b.eq(launch.lane, 0),
-         [&] { tile::ArriveOp::create(b, empty, getSlot(turn), 0); });
+  b.when(b.eq(launch.lane, 0), [&] {
+    tile::ArriveOp::create(b, barriers, b.add(getSlot(turn), firstEmpty), 0);
+  });
+}
+
+Mail::Mail(CodeBuilder &b, SharedWords &words, int64_t numSlots,
+           int64_t numWords)
+    : b(b), numWords(numWords), first(words.take(numSlots * numWords)),
+      buffer(words.buffer) {}
+
+void Mail::send(Value slot, ValueRange words) const {
+  for (auto [number, word] : llvm::enumerate(words))
+    storeLanes(b, b.convert(word, b.getI64Type()), buffer,
+               b.add(b.mul(slot, numWords), first + number));
+}
+
+Values Mail::receive(Value slot) const {
+  return llvm::map_to_vector(llvm::seq(numWords), [&](int64_t number) {
+    Value position = b.add(b.mul(slot, numWords), first + number);
+    return b.convert(loadLanes(b, buffer, position, 1), b.getIndexType());
+  });
+}
+
+Value cuda::makeUniform(CodeBuilder &b, Launch &launch, Value word) {
+  Type type = word.getType();
+  Value whole = type.isIndex() ? b.convert(word, b.getI64Type()) : word;
+  return b.convert(launch.shuffle(whole, 0, gpu::ShuffleMode::IDX), type);
+}
+
+Value cuda::getUniformWarp(CodeBuilder &b, Launch &launch) {
+  return arith::IndexCastUIOp::create(
+      b, b.getIndexType(),
+      makeUniform(b, launch, b.convert(launch.warp, b.getI32Type())));
+}
+
+void cuda::fenceAsyncProxy(CodeBuilder &b) {
+  NVVM::FenceProxyOp::create(
+      b, NVVM::ProxyKind::async_shared,
+      b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }

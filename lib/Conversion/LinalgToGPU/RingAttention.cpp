@@ -54,13 +54,16 @@ bool RingAttention::fit() {
       !llvm::all_of(stored, canFetch))
     return false;
 
-  // Of a consumer's 224 registers, the score code needs the rest.
-  int64_t maxRegisters = scalars.restNeedsTokens ? 128 : 176;
+  // Of a consumer's registers, the score code needs the rest.
+  int64_t maxRegisters = hasHeavyCode ? 128 : 176;
   int64_t numScores = std::ssize(attention.scores);
   int64_t numSums = std::ssize(attention.sums);
   constexpr std::pair<bool, int64_t> kOverlapAndTokens[] = {
       {true, 128}, {true, 64}, {false, 64}, {false, 32}};
   for (auto [overlap, tokens] : kOverlapAndTokens) {
+    // The other warpgroup's products are enough to hide behind heavy code.
+    if (overlap && hasHeavyCode)
+      continue;
     overlaps = overlap;
     tileTokens = tokens;
     int64_t forPairs = overlap ? numScores * tokens / 2 + numSums * tokens / 4
@@ -69,6 +72,9 @@ bool RingAttention::fit() {
     bool hasRegisters = forPairs <= 96 && countSumRegisters() + forPairs <=
                                               maxRegisters + (overlap ? 0 : 16);
     if ((hasRegisters || isLastResort) && fitRings()) {
+      // With two rings, the producer needs more than 40.
+      numRegisters =
+          countSumRegisters() + forPairs >= 160 && !hasTwoRings ? 232 : 224;
       placeFactors(numHeldSlots, numSlots);
       drainOffset = numBytes;
       numBytes += kConsumers * kDrainBytes;
@@ -76,10 +82,6 @@ bool RingAttention::fit() {
     }
   }
   return false;
-}
-
-int64_t RingAttention::countPasses() const {
-  return llvm::divideCeilSigned(getWidest(), passWidth);
 }
 
 AttentionTask RingAttention::getTask(const RowCode &row, Value part,
@@ -90,6 +92,12 @@ AttentionTask RingAttention::getTask(const RowCode &row, Value part,
           {b.index(0), b.index(row.lookupSize(attention.streamedSize))},
           /*isSplit=*/{},
           /*number=*/{}};
+}
+
+TokenRange RingAttention::getHeldTile(const RowCode &row, Value number) const {
+  Value first = b.mul(number, numHeld);
+  return {first,
+          b.min(b.add(first, numHeld), row.lookupSize(attention.heldSize))};
 }
 
 TokenRange RingAttention::getStreamedTile(const AttentionTask &task,
@@ -109,39 +117,39 @@ void RingAttention::emit(const AttentionGrid &grid, TileTables &tables) {
 
   Launch block(b, attention.kernel, numBlocks, "_ring", numThreads);
   enter(block);
-  Type word = b.getI64Type();
-  for (Value &buffer : workMail)
-    buffer = block.createShared(numHeldSlots, word);
-  tileMail = block.createShared(numSlots * kGroups, b.getI32Type());
+  SharedWords words(b, block);
+  workMail.emplace(b, words, numHeldSlots, kWorkWords);
+  tileMail.emplace(b, words, numSlots * kGroups, 1);
   scalars.allocate(block, numSlots * tileTokens);
-  heldRing.emplace(b, block, numHeldSlots, kConsumers);
-  scoreRing.emplace(b, block, numSlots, kConsumers);
+  barriers = words.buffer;
+  firstBaton = words.take(kGroups);
+  b.when(b.eq(block.thread, 0), [&] {
+    for (int64_t own = 0; own < kGroups; ++own)
+      tile::InitBarrierOp::create(b, barriers, b.index(firstBaton + own),
+                                  kConsumers / kGroups);
+  });
+  heldRing.emplace(b, block, words, numHeldSlots, kConsumers);
+  scoreRing.emplace(b, block, words, numSlots, kConsumers);
   if (hasTwoRings)
-    sumRing.emplace(b, block, numSlots, kConsumers);
+    sumRing.emplace(b, block, words, numSlots, kConsumers);
   else
     sumRing.emplace(*scoreRing);
-  batons = block.createShared(kGroups, word);
-  b.when(b.lt(block.thread, kGroups), [&] {
-    tile::InitBarrierOp::create(b, batons, block.thread, kConsumers / kGroups);
-  });
   block.barrier();
 
-  // The shuffle tells ptxas that all lanes branch the same way, in the
-  // stores too. Only then does it keep descriptors in uniform registers.
-  Value warp = block.warp = arith::IndexCastUIOp::create(
-      b, b.getIndexType(),
-      block.shuffle(b.convert(block.warp, b.getI32Type()), 0,
-                    gpu::ShuffleMode::IDX));
+  // The stores branch on it too.
+  Value warp = block.warp = getUniformWarp(b, block);
+  // Each of the three warpgroups starts with 168 registers a thread.
+  auto left = static_cast<int32_t>(3 * 168 - kGroups * numRegisters);
   group = b.div(warp, kConsumers / kGroups);
   b.when(
       b.lt(warp, kConsumers),
       [&] {
-        NVVM::SetMaxRegisterOp::create(b, 224,
+        NVVM::SetMaxRegisterOp::create(b, numRegisters,
                                        NVVM::SetMaxRegisterAction::increase);
         consume();
       },
       [&] {
-        NVVM::SetMaxRegisterOp::create(b, 56,
+        NVVM::SetMaxRegisterOp::create(b, left,
                                        NVVM::SetMaxRegisterAction::decrease);
         b.when(
             b.eq(warp, kConsumers), [&] { produce(grid, table, numBlocks); },

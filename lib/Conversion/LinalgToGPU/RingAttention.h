@@ -39,6 +39,7 @@ private:
   static constexpr int64_t kGroups = 2, kConsumers = 4 * kGroups;
   /// The part of the work that tells consumers to stop.
   static constexpr int64_t kNoPart = -1;
+  static constexpr int64_t kWorkWords = 3;
   /// The low bits of what a warpgroup is told about a tile. The rest is the
   /// tile's number in its row.
   static constexpr int64_t kIsEmpty = 1, kIsFull = 2, kIsLast = 4, kFlags = 8;
@@ -47,7 +48,7 @@ private:
   bool fitRings();
   /// `part` counts the points of the batch loops, and in them the passes.
   AttentionTask getTask(const RowCode &row, Value part, TokenRange held) const;
-  int64_t countPasses() const;
+  TokenRange getHeldTile(const RowCode &row, Value number) const;
   TokenRange getStreamedTile(const AttentionTask &task, Value first) const;
 
   class Producer;
@@ -59,16 +60,19 @@ private:
   /// of the scores are free a tile earlier.
   bool hasTwoRings = false;
   int64_t numHeldSlots = 0, numSlots = 0;
+  /// For each thread of a consumer. The producer has the rest.
+  int32_t numRegisters = 0;
 
   Values maps;
   /// The last two may be the same, and go by the same turns.
   std::optional<Ring> heldRing, scoreRing, sumRing;
-  /// A work's row, part and held tokens travel with its held factors.
-  std::array<Value, 4> workMail;
+  /// A work's row, part and held tile travel with its held factors.
+  std::optional<Mail> workMail;
   /// For each slot, a word for each warpgroup.
-  Value tileMail;
+  std::optional<Mail> tileMail;
   /// For each warpgroup, the barrier at which the other lets it go on.
-  Value batons;
+  Value barriers;
+  int64_t firstBaton = 0;
   /// The consumer's own, and the slots of its next products.
   Value group, heldSlot, scoreSlot, sumSlot;
 

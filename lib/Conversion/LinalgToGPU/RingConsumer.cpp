@@ -6,11 +6,6 @@ using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::cuda;
 
-/// Tells ptxas that all lanes have the same `word`, and so branch the same way.
-static Value makeUniform(Launch &launch, Value word) {
-  return launch.shuffle(word, 0, gpu::ShuffleMode::IDX);
-}
-
 /// Does one work. Its members are the values that its loops carry.
 class RingAttention::Consumer {
 public:
@@ -99,10 +94,9 @@ void RingAttention::Consumer::loopWhile(function_ref<Value()> proceed,
 
 void RingAttention::Consumer::receive() {
   ring.scoreRing->await(turn);
-  Value word = loadLanes(
-      b, ring.tileMail,
-      b.add(b.mul(ring.scoreRing->getSlot(turn), kGroups), ring.group), 1);
-  mail = makeUniform(*ring.launch, word);
+  Value word = ring.tileMail->receive(
+      b.add(b.mul(ring.scoreRing->getSlot(turn), kGroups), ring.group))[0];
+  mail = makeUniform(b, *ring.launch, b.convert(word, b.getI32Type()));
 }
 
 void RingAttention::Consumer::advance() {
@@ -112,14 +106,15 @@ void RingAttention::Consumer::advance() {
 
 /// Each warpgroup has the baton once for each tile, and the first one first.
 void RingAttention::Consumer::takeBaton() const {
-  tile::WaitOp::create(b, ring.batons, ring.group,
+  tile::WaitOp::create(b, ring.barriers, b.add(ring.group, ring.firstBaton),
                        b.eq(round, b.convert(ring.group, round.getType())));
 }
 
 void RingAttention::Consumer::passBaton() const {
   ring.launch->syncWarp();
   b.when(b.eq(ring.launch->lane, 0), [&] {
-    tile::ArriveOp::create(b, ring.batons, b.sub(1, ring.group), 0);
+    tile::ArriveOp::create(b, ring.barriers,
+                           b.sub(ring.firstBaton + 1, ring.group), 0);
   });
 }
 
@@ -295,17 +290,20 @@ void RingAttention::consume() {
   auto receive = [&](Value heldTurn, Value turn, Value round) {
     heldRing->await(heldTurn);
     Values state = {heldTurn, turn, round};
-    for (Value buffer : workMail)
-      state.push_back(b.convert(
-          makeUniform(*launch,
-                      loadLanes(b, buffer, heldRing->getSlot(heldTurn), 1)),
-          b.getIndexType()));
+    Values words = workMail->receive(heldRing->getSlot(heldTurn));
+    // A register each is enough for the part and the tile.
+    for (Value &word : llvm::drop_begin(words))
+      word = b.convert(word, b.getI32Type());
+    for (Value word : words)
+      state.push_back(makeUniform(b, *launch, word));
     return state;
   };
   auto doWork = [&](ValueRange state) {
     RowCode row(b, attention.kernel, state[3]);
-    AttentionTask task = getTask(row, state[4], {state[5], state[6]});
-    Value firstColumn = b.mul(b.rem(state[4], countPasses()), passWidth);
+    Value part = arith::IndexCastUIOp::create(b, b.getIndexType(), state[4]);
+    Value tile = arith::IndexCastUIOp::create(b, b.getIndexType(), state[5]);
+    AttentionTask task = getTask(row, part, getHeldTile(row, tile));
+    Value firstColumn = b.mul(b.rem(part, countPasses()), passWidth);
     Consumer consumer(*this, task, firstColumn, state[0], state[1], state[2]);
     consumer.run();
     return receive(heldRing->advance(state[0]), consumer.turn, consumer.round);

@@ -3,7 +3,7 @@
 #include "RingAttention.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::jagged;
@@ -15,8 +15,8 @@ class RingAttention::Producer {
 public:
   Producer(RingAttention &ring, const RowCode &row, RowTile tile, Value part);
 
-  /// Returns the next turns of the two rings.
-  Values fetchWork(Value heldTurn, Value turn);
+  /// Returns the next work, and the next turns of the two rings.
+  Values fetchWork(Value heldTurn, Value turn, function_ref<Value()> drawNext);
   /// Waits for a slot, and has one lane fill it and publish it.
   static void fillHeldSlot(RingAttention &ring, Value turn, ValueRange mail,
                            function_ref<void()> fetch);
@@ -55,17 +55,17 @@ RingAttention::Producer::Producer(RingAttention &ring, const RowCode &row,
                                   RowTile tile, Value part)
     : ring(ring), b(ring.b), attention(ring.attention), launch(*ring.launch),
       task(ring.getTask(row, part, {})), mask(b, attention, row, task.batch),
-      startsHeavy(b.constant(b.getI1Type(), 0)),
-      numSteps(b.ceilDiv(task.streamed.last, ring.tileTokens)) {
+      startsHeavy(b.constant(b.getI1Type(), 0)) {
   Value end = b.index(row.lookupSize(attention.heldSize));
   Value last = b.sub(end, 1);
   if (mask.canSkip())
     startsHeavy = mask.isEmpty({last, end}, {b.index(0), b.index(1)});
   Value number = b.select(
       startsHeavy, b.sub(b.div(last, ring.numHeld), tile.number), tile.number);
-  Value first = b.mul(number, ring.numHeld);
-  task.held = {first, b.min(b.add(first, ring.numHeld), end)};
-  mail = {tile.row, part, task.held.first, task.held.last};
+  task.held = ring.getHeldTile(row, number);
+  task.streamed = ring.lookups.getSafeTokens(b, task);
+  numSteps = b.ceilDiv(task.streamed.last, ring.tileTokens);
+  mail = {tile.row, part, number};
   for (const std::optional<StoredFactor> &factor : ring.stored)
     if (factor)
       positions.push_back(factor->locate(b, task).position);
@@ -85,39 +85,35 @@ TokenRange RingAttention::Producer::getTokens(Value step) const {
 Value RingAttention::Producer::findStep(Value first) const {
   if (!mask.canSkip())
     return first;
-  Type i32 = b.getI32Type();
   return b.loopWhile(
       {first, b.constant(b.getI1Type(), 1)},
       [](ValueRange state) { return state[1]; },
       [&](ValueRange state) -> Values {
         Value own = b.add(state[0], launch.lane);
         Value isEmpty = mask.isEmpty(task.held, getTokens(own));
-        Value votes = NVVM::VoteSyncOp::create(
-            b, i32, b.constant(i32, -1),
-            b.negate(b.both(b.lt(own, numSteps), isEmpty)),
-            NVVM::VoteSyncKind::ballot);
-        Value skipped = math::CountTrailingZerosOp::create(b, votes);
-        return {b.add(state[0], b.convert(skipped, b.getIndexType())),
-                b.eq(votes, 0)};
+        Value skipped = launch.findFirstLane(
+            b.negate(b.both(b.lt(own, numSteps), isEmpty)));
+        return {b.add(state[0], skipped), b.eq(skipped, kWarpSize)};
       })[0];
 }
 
 /// The mail for the warpgroup that has this lane's number.
 Value RingAttention::Producer::describeTile(TokenRange tile, Value exists,
                                             Value isLast) const {
-  Value first = b.add(task.held.first, b.mul(launch.lane, kRows));
+  static_assert(kGroups == 2);
+  Value first = b.select(b.eq(launch.lane, 0), task.held.first,
+                         b.add(task.held.first, kRows));
   TokenRange held = {first, b.min(b.add(first, kRows), task.held.last)};
   Value isEmpty = b.negate(b.both(exists, b.lt(held.first, held.last)));
   if (mask.canSkip())
     isEmpty = b.either(isEmpty, mask.isEmpty(held, tile));
-  Value isFull = b.both(mask.isFull(held, tile),
-                        b.eq(b.sub(tile.last, tile.first), ring.tileTokens));
+  Value isFull = ring.isFull(mask, held, tile);
   Value word = b.mul(b.div(tile.first, ring.tileTokens), kFlags);
   for (auto [holds, flag] :
        {std::pair(isEmpty, kIsEmpty), std::pair(isFull, kIsFull),
         std::pair(isLast, kIsLast)})
     word = b.add(word, b.select(holds, flag, 0));
-  return b.convert(word, b.getI32Type());
+  return word;
 }
 
 /// Publishes a slot, and fetches the factors that it `takes`.
@@ -137,7 +133,8 @@ void RingAttention::Producer::fetch(const Ring &into, Value turn,
     Value position = b.add(positions[number], b.mul(tokens.first, pitch));
     Value width = b.index(attention.factors[number].width);
     tile::FetchOp::create(b, map, position, pitch, numTokens, width,
-                          ring.getTile(number, slot), into.full, slot);
+                          ring.getTile(number, slot), into.barriers,
+                          into.getFullBarrier(turn));
   }
 }
 
@@ -164,8 +161,7 @@ void RingAttention::Producer::fetchTile(Value step, Value isLast,
     b.when(b.lt(tile.first, tile.last), [&] { sendScalars(tile, turn); });
   ring.scoreRing->acquire(turn);
   b.when(b.lt(launch.lane, kGroups), [&] {
-    storeLanes(b, word, ring.tileMail,
-               b.add(b.mul(slot, kGroups), launch.lane));
+    ring.tileMail->send(b.add(b.mul(slot, kGroups), launch.lane), word);
   });
   auto isLate = [&](unsigned factor) {
     return ring.hasTwoRings && ring.isSummed(factor);
@@ -187,15 +183,14 @@ void RingAttention::Producer::fillHeldSlot(RingAttention &ring, Value turn,
   CodeBuilder &b = ring.b;
   ring.heldRing->acquire(turn);
   inOneLane(b, *ring.launch, [&] {
-    for (auto [word, buffer] : llvm::zip_equal(mail, ring.workMail))
-      storeLanes(b, b.convert(word, b.getI64Type()), buffer,
-                 ring.heldRing->getSlot(turn));
+    ring.workMail->send(ring.heldRing->getSlot(turn), mail);
     fetch();
   });
 }
 
 /// A work has at least one tile, be it empty, as its last one says that it is.
-Values RingAttention::Producer::fetchWork(Value heldTurn, Value turn) {
+Values RingAttention::Producer::fetchWork(Value heldTurn, Value turn,
+                                          function_ref<Value()> drawNext) {
   auto fetchStep = [&](ValueRange stepAndTurn) -> Values {
     Value next = findStep(b.add(stepAndTurn[0], 1));
     fetchTile(stepAndTurn[0], b.le(numSteps, next), stepAndTurn[1]);
@@ -207,25 +202,28 @@ Values RingAttention::Producer::fetchWork(Value heldTurn, Value turn) {
     fetch(*ring.heldRing, heldTurn, task.held,
           [&](unsigned factor) { return attention.factors[factor].isHeld; });
   });
+  // The wait for the ticket hides behind those two fetches.
+  Value next = drawNext();
   turn = b.loopWhile(
       second, [&](ValueRange state) { return b.lt(state[0], numSteps); },
       fetchStep)[1];
-  return {ring.heldRing->advance(heldTurn), turn};
+  return {next, ring.heldRing->advance(heldTurn), turn};
 }
 
 void RingAttention::produce(const AttentionGrid &grid, const TileTable &table,
                             Value numBlocks) {
-  Type i64 = b.getI64Type();
   Value numParts = b.mul(grid.batchSize, countPasses());
-  Value total = b.mul(table.countTiles(b), numParts);
+  // Loaded each time, as the producer has few registers.
+  auto countWorks = [&] { return b.mul(table.countTiles(b), numParts); };
   auto fetchWork = [&](ValueRange state) {
-    // Drawn this early, the ticket has arrived by the time that it is needed.
-    Value ticket = b.choose(
-        b.eq(launch->lane, 0), i64,
-        [&] {
-          return b.convert(table.drawWork(b, state[0], total, numBlocks), i64);
-        },
-        [&] { return b.constant(i64, 0); });
+    llvm::SaveAndRestore lane(launch->lane, copyLane());
+    auto drawNext = [&] {
+      Value ticket = b.choose(
+          b.eq(launch->lane, 0), b.getIndexType(),
+          [&] { return table.drawWork(b, state[0], countWorks(), numBlocks); },
+          [&] { return b.index(0); });
+      return makeUniform(b, *launch, ticket);
+    };
     Values work = b.delinearize(state[0], {OpFoldResult(), numParts});
     RowTile tile = table.getTile(b, work[0]);
     RowCode row(b, attention.kernel, tile.row);
@@ -233,23 +231,19 @@ void RingAttention::produce(const AttentionGrid &grid, const TileTable &table,
         b.lt(b.mul(tile.number, numHeld), row.lookupSize(attention.heldSize));
     if (grid.canSplit())
       exists = b.both(exists, b.negate(grid.isSplit(b, tile.row)));
-    ValueRange turns = state.drop_front();
-    Values next = b.choose(
-        exists, turns.getTypes(),
+    return b.choose(
+        exists, state.getTypes(),
         [&] {
           return Producer(*this, row, tile, work[1])
-              .fetchWork(turns[0], turns[1]);
+              .fetchWork(state[1], state[2], drawNext);
         },
-        [&] { return Values(turns); });
-    ticket = launch->shuffle(ticket, 0, gpu::ShuffleMode::IDX);
-    next.insert(next.begin(), b.convert(ticket, b.getIndexType()));
-    return next;
+        [&] { return Values{drawNext(), state[1], state[2]}; });
   };
   Value zero = b.constant(b.getI32Type(), 0);
   Value heldTurn = b.loopWhile(
       {launch->block, zero, zero},
-      [&](ValueRange state) { return b.lt(state[0], total); }, fetchWork)[1];
-  Producer::fillHeldSlot(*this, heldTurn,
-                         Values(workMail.size(), b.index(kNoPart)),
+      [&](ValueRange state) { return b.lt(state[0], countWorks()); },
+      fetchWork)[1];
+  Producer::fillHeldSlot(*this, heldTurn, Values(kWorkWords, b.index(kNoPart)),
                          [&] { heldRing->publish(heldTurn, 0); });
 }

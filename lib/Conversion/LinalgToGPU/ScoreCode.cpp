@@ -1,5 +1,6 @@
 #include "ScoreCode.h"
 
+#include "JaggedDialect/Transforms/Utils/Logistic.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -36,6 +37,30 @@ unsigned Dependences::get(Value value) {
 
 static Block &getBody(const Stage &stage) {
   return stage.op->getRegion(0).front();
+}
+
+SmallVector<const Stage *> cuda::getScoreStages(const Attention &attention) {
+  SmallVector<const Stage *> stages = {attention.logits, attention.peak};
+  llvm::erase(stages, nullptr);
+  for (const Attention::Sum *sum : attention.getWeighted())
+    stages.push_back(sum->stage);
+  return stages;
+}
+
+bool cuda::hasLongIndexCode(const Attention &attention) {
+  constexpr int64_t kMostOps = 12;
+  Dependences dependences;
+  auto isIndexCode = [&](Operation &op) {
+    return llvm::any_of(op.getResults(), [&](Value result) {
+      return result.getType().isIntOrIndex() &&
+             dependences.has(result, Dependences::Held) &&
+             dependences.has(result, Dependences::Streamed) &&
+             !dependences.has(result, Dependences::Sums);
+    });
+  };
+  return llvm::any_of(getScoreStages(attention), [&](const Stage *stage) {
+    return llvm::count_if(getBody(*stage), isIndexCode) > kMostOps;
+  });
 }
 
 static void loadInputs(const Stage &stage) {
@@ -101,6 +126,21 @@ static Value invert(CodeBuilder &b, Value divisor) {
                                FastMathFlags::afn);
 }
 
+/// Two special functions for each score take twice as long as its products.
+/// `tanh` alone does, but its error is absolute. That is good enough where the
+/// result gates `x`, as in SiLU.
+static Value relaxLogistic(CodeBuilder &b, Value x) {
+  if (llvm::none_of(x.getUsers(), llvm::IsaPred<arith::MulFOp>)) {
+    Value power =
+        math::ExpOp::create(b, arith::NegFOp::create(b, x), FastMathFlags::afn);
+    return invert(b, b.add(power, b.constant(x.getType(), 1)));
+  }
+  Value half = arith::ConstantOp::create(b, b.getF32FloatAttr(0.5F));
+  Value tanh = math::TanhOp::create(b, arith::MulFOp::create(b, x, half),
+                                    FastMathFlags::afn);
+  return math::FmaOp::create(b, tanh, half, half);
+}
+
 /// Code that does not depend on a score stays exact, as it may end in an index.
 /// So do subtractions, as a logit has to cancel with the peak that it equals.
 static void relax(const Stage &stage, Dependences &dependences) {
@@ -113,7 +153,9 @@ static void relax(const Stage &stage, Dependences &dependences) {
     Value relaxed =
         llvm::TypeSwitch<Operation *, Value>(&op)
             .Case([&](arith::ExtFOp) { return skipRounding(result); })
-            .Case([&](arith::DivFOp divide) {
+            .Case([&](arith::DivFOp divide) -> Value {
+              if (Value x = matchLogistic(divide))
+                return relaxLogistic(b, x);
               return arith::MulFOp::create(b, divide.getLhs(),
                                            invert(b, divide.getRhs()),
                                            FastMathFlags::contract);

@@ -26,6 +26,11 @@ public:
 
   /// Whether `value` depends on any of `sources`.
   bool has(Value value, unsigned sources) { return get(value) & sources; }
+  /// For an op at the top level of a stage. Others belong to a factor.
+  bool isBranchOfScoreCode(Operation &op) {
+    return op.getNumRegions() &&
+           (!op.getNumResults() || !has(op.getResult(0), Column));
+  }
 
 private:
   unsigned get(Value value);
@@ -33,10 +38,17 @@ private:
   DenseMap<Value, unsigned> known;
 };
 
+/// The stages that have code for each pair of tokens.
+SmallVector<const Stage *> getScoreStages(const Attention &attention);
+
+/// Whether a pair takes much integer code, as it does for a random number. That
+/// needs registers, and leaving the mask out of it gains little.
+bool hasLongIndexCode(const Attention &attention);
+
 /// Rewrites the stages of a kernel whose factors the tensor cores will round:
 /// - every input is read by a `memref.load`;
 /// - what comes from the scores stays in `f32`, and its divisions, `exp` and
-///   `tanh` may be approximate;
+///   `tanh` may be approximate, and a logistic function takes a short form;
 /// - a factor that is scaled for each token, as the cotangent of a softmax is,
 ///   leaves that to the scores or the weights, and so can be copied as it is.
 void relaxScoreCode(const Kernel &kernel);

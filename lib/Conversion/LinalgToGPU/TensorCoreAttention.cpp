@@ -5,7 +5,7 @@
 // product to the next in registers, and those of `f32` through shared memory.
 
 #include "FragmentUnits.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "Ring.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numeric>
@@ -49,8 +49,11 @@ private:
             Value inSlot);
   void publishWrites();
   void awaitTiles();
-  /// Puts the warp's weights in its part of the `number`th tile for weights.
-  Value storeWeights(unsigned number, const Registers &weights);
+  /// The `part`th tile of that type in the `number`th room for weights.
+  Value getWeights(unsigned number, tile::SharedType type, Value part);
+  int64_t getPanelWidth() const {
+    return getShared(kRows, kRows).getPanelWidth();
+  }
   Registers multiply(Value lhs, Value row, Value rhs, Value column,
                      const Registers &partial);
   /// The row at which a product takes a left factor of the whole block.
@@ -82,16 +85,14 @@ void TensorCoreUnits::layOut() {
 }
 
 bool TensorCoreUnits::fit(int64_t maxBytes) {
-  // The four warps' weights make one tile only if it has one panel.
-  if (attention.hasSumsOverHeld() && narrow.isF32())
-    return false;
   for (unsigned factor : llvm::seq(attention.factors.size()))
     if (getTileType(factor).getColumns() > numThreads * getFillWidth(factor))
       return false;
-  constexpr int64_t kMaxRegisters = 128;
+  // A scatter has a weight and an entry for each pair.
+  int64_t perPair =
+      std::ssize(attention.scores) + 2 * std::ssize(attention.scatters);
   bool isCrowded =
-      countSumRegisters() + std::ssize(attention.scores) * kRows / 2 >
-      kMaxRegisters;
+      countSumRegisters() + perPair * kRows / 2 > (hasHeavyCode ? 96 : 128);
   constexpr std::pair<int64_t, int64_t> kSlotsAndTokens[] = {
       {2, 64}, {2, 32}, {1, 64}, {1, 32}, {1, 16}};
   for (auto [slots, tokens] : kSlotsAndTokens) {
@@ -159,12 +160,9 @@ void TensorCoreUnits::fill(const AttentionTask &task, bool isHeld,
   }
 }
 
-/// `wgmma` reads shared memory by another path than threads write it.
 void TensorCoreUnits::publishWrites() {
   if (usesWarpgroup)
-    NVVM::FenceProxyOp::create(
-        b, NVVM::ProxyKind::async_shared,
-        b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+    fenceAsyncProxy(b);
 }
 
 void TensorCoreUnits::awaitTiles() {
@@ -175,12 +173,13 @@ void TensorCoreUnits::awaitTiles() {
 }
 
 void TensorCoreUnits::start(const AttentionTask &task, TokenRange streamed) {
-  if (passWidth < getWidest())
+  if (countPasses() > 1)
     launch->barrier();
   b.when(b.lt(streamed.first, streamed.last), [&] {
-    fill(task, /*isHeld=*/true, task.held, b.index(0));
+    // Pooling's queries go through registers, so the copies start first.
     if (numSlots > 1)
       fill(task, /*isHeld=*/false, streamed, b.index(0));
+    fill(task, /*isHeld=*/true, task.held, b.index(0));
   });
 }
 
@@ -224,14 +223,12 @@ Registers TensorCoreUnits::multiplyScores(const Attention::Score &score) {
                   splat(b.constant(attention.element, 0), tileTokens));
 }
 
-Value TensorCoreUnits::storeWeights(unsigned number, const Registers &weights) {
-  tile::SharedType type = getShared(kRowsPerWarp, tileTokens);
-  Value part = tile::ViewOp::create(
-      b, type,
-      b.add(b.mul(launch->warp, type.getBytes()),
-            weightsOffset + number * kNumWarps * type.getBytes()));
-  tile::StoreOp::create(b, round(weights).values[0], 0, 0, part);
-  return part;
+Value TensorCoreUnits::getWeights(unsigned number, tile::SharedType type,
+                                  Value part) {
+  int64_t room =
+      weightsOffset + number * getShared(kRows, tileTokens).getBytes();
+  return tile::ViewOp::create(b, type,
+                              b.add(b.mul(part, type.getBytes()), room));
 }
 
 Registers TensorCoreUnits::sumOverStreamed(const Attention::Sum &sum,
@@ -240,26 +237,35 @@ Registers TensorCoreUnits::sumOverStreamed(const Attention::Sum &sum,
                                            const Registers &partial) {
   Value rhs = getTile(sum.factor, slot);
   if (!narrow.isF32())
-    return multiply(round(weights).values[0], {}, rhs, column, partial);
+    return multiply(weights.values[0], {}, rhs, column, partial);
+  Value lhs = getWeights(0, getShared(kRowsPerWarp, tileTokens), launch->warp);
   launch->syncWarp();
-  Value lhs = storeWeights(0, weights);
+  tile::StoreOp::create(b, weights.values[0], 0, 0, lhs);
   launch->syncWarp();
   return multiply(lhs, b.index(0), rhs, column, partial);
 }
 
+/// The four warps' parts of a panel make one tile. With `f32`, the first room
+/// is that of `sumOverStreamed`.
 void TensorCoreUnits::shareWeights(unsigned number, const Registers &weights) {
-  storeWeights(number, weights);
+  int64_t width = getPanelWidth();
+  for (int64_t panel = 0; panel < kRows / width; ++panel)
+    tile::StoreOp::create(b, weights.values[0], 0, panel * width,
+                          getWeights(number + narrow.isF32(),
+                                     getShared(kRowsPerWarp, width),
+                                     b.add(launch->warp, panel * kNumWarps)));
   publishWrites();
 }
 
 Registers TensorCoreUnits::sumOverHeld(unsigned number,
                                        const Attention::Sum &sum,
                                        const Registers &, Value column) {
-  tile::SharedType type = getShared(kRows, kRows);
-  Value weights = transpose(tile::ViewOp::create(
-      b, type, b.index(weightsOffset + number * type.getBytes())));
-  return multiply(weights, getOwnRow(), getTile(sum.factor, b.index(0)), column,
-                  splat(b.constant(attention.element, 0), kChunk));
+  int64_t width = getPanelWidth();
+  Value token = getOwnRow();
+  Value weights = transpose(getWeights(
+      number + narrow.isF32(), getShared(kRows, width), b.div(token, width)));
+  return multiply(weights, b.rem(token, width), getTile(sum.factor, b.index(0)),
+                  column, splat(b.constant(attention.element, 0), kChunk));
 }
 
 std::unique_ptr<AttentionUnits>

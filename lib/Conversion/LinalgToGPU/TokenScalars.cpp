@@ -21,9 +21,7 @@ public:
         visit(stage, result);
     // A check runs even if nothing uses it.
     for (Operation &op : stage.op->getRegion(0).front())
-      scalars.restNeedsTokens |=
-          op.getNumRegions() &&
-          (!op.getNumResults() || !dependences.has(op.getResult(0), Column));
+      scalars.restNeedsTokens |= dependences.isBranchOfScoreCode(op);
   }
 
 private:

@@ -19,6 +19,7 @@ static constexpr int64_t kConsumers = kHeight / 16;
 static constexpr int64_t kRingBytes = 192 * 1024;
 /// The part of the work that tells consumers to stop.
 static constexpr int64_t kNoPart = -1;
+static constexpr int64_t kMailWords = 3;
 
 namespace {
 class WgmmaProduct {
@@ -29,7 +30,6 @@ public:
 private:
   std::pair<Value, Value> getTiles(Value turn);
   Value countSteps(const ProductTile &work);
-  void send(Value turn, ValueRange words);
   Values receive(Value turn);
   void produce(Launch &launch, Value numBlocks);
   Values multiply(const ProductTile &work, Value groupRow, Value turn);
@@ -45,7 +45,7 @@ private:
 
   std::optional<Ring> ring;
   /// A work's row, tile and part travel in the slot of its first step.
-  std::array<Value, 3> mail;
+  std::optional<Mail> mail;
 };
 } // namespace
 
@@ -73,18 +73,11 @@ Value WgmmaProduct::countSteps(const ProductTile &work) {
   return b.max(b.convert(count, b.getI32Type()), 1);
 }
 
-void WgmmaProduct::send(Value turn, ValueRange words) {
-  for (auto [word, buffer] : llvm::zip_equal(words, mail))
-    storeLanes(b, b.convert(word, b.getI64Type()), buffer, ring->getSlot(turn));
-}
-
 /// Returns `turn`, then the words.
 Values WgmmaProduct::receive(Value turn) {
   ring->await(turn);
   Values state = {turn};
-  for (Value buffer : mail)
-    state.push_back(b.convert(loadLanes(b, buffer, ring->getSlot(turn), 1),
-                              b.getIndexType()));
+  state.append(mail->receive(ring->getSlot(turn)));
   return state;
 }
 
@@ -98,15 +91,16 @@ void WgmmaProduct::produce(Launch &launch, Value numBlocks) {
     auto fetchStep = [&](Value step, ValueRange turn) -> Values {
       ring->acquire(turn[0]);
       b.when(b.eq(step, 0), [&] {
-        send(turn[0], {work.tile.row, work.tile.number, work.part});
+        mail->send(ring->getSlot(turn[0]),
+                   {work.tile.row, work.tile.number, work.part});
       });
       ring->publish(turn[0], stageBytes);
       auto [left, right] = getTiles(turn[0]);
       Value k =
           b.add(tile.k.first, b.mul(b.convert(step, b.getIndexType()), kDepth));
-      Value slot = ring->getSlot(turn[0]);
-      lhs.fetch(b, lhsMap, left, tile, k, ring->full, slot);
-      rhs.fetch(b, rhsMap, right, tile, k, ring->full, slot);
+      Value full = ring->getFullBarrier(turn[0]);
+      lhs.fetch(b, lhsMap, left, tile, k, ring->barriers, full);
+      rhs.fetch(b, rhsMap, right, tile, k, ring->barriers, full);
       return {ring->advance(turn[0])};
     };
     return {next, b.loop(0, countSteps(tile), 1, state[1], fetchStep)[0]};
@@ -115,7 +109,7 @@ void WgmmaProduct::produce(Launch &launch, Value numBlocks) {
       {launch.block, b.constant(b.getI32Type(), 0)},
       [&](ValueRange state) { return b.lt(state[0], total); }, fetchWork)[1];
   ring->acquire(turn);
-  send(turn, Values(mail.size(), b.index(kNoPart)));
+  mail->send(ring->getSlot(turn), Values(kMailWords, b.index(kNoPart)));
   ring->publish(turn, 0);
 }
 
@@ -188,16 +182,12 @@ void WgmmaProduct::emit() {
   Launch launch(b, plan.kernel, numBlocks, "",
                 (kConsumers + (sharesRegisters ? 4 : 1)) * kWarpSize);
   launch.reserveTiles(numStages * stageBytes + kConsumers * kDrainBytes);
-  ring.emplace(b, launch, numStages, kConsumers);
-  for (Value &buffer : mail)
-    buffer = launch.createShared(numStages, b.getI64Type());
+  SharedWords words(b, launch);
+  ring.emplace(b, launch, words, numStages, kConsumers);
+  mail.emplace(b, words, numStages, kMailWords);
   launch.barrier();
 
-  // The shuffle tells ptxas that all lanes branch the same way.
-  Value warp = arith::IndexCastUIOp::create(
-      b, b.getIndexType(),
-      launch.shuffle(b.convert(launch.warp, b.getI32Type()), 0,
-                     gpu::ShuffleMode::IDX));
+  Value warp = getUniformWarp(b, launch);
   b.when(
       b.lt(warp, kConsumers),
       [&] {

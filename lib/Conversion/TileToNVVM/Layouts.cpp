@@ -2,7 +2,7 @@
 
 #include "Ptx.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::jagged;
@@ -79,13 +79,30 @@ Value FragmentLayout::getElement(CodeBuilder &b, ValueRange registers,
   return isPacked() ? b.createOrFold<vector::ExtractOp>(own, column % 2) : own;
 }
 
+/// LLVM would move a plain `truncf` up through selects and branches, and leave
+/// the halves in a register each.
+static Value packPair(CodeBuilder &b, Type type, ValueRange elements) {
+  Values wide;
+  for (Value element : elements)
+    if (auto rounding = element.getDefiningOp<arith::TruncFOp>();
+        rounding && rounding.getIn().getType().isF32())
+      wide.push_back(rounding.getIn());
+  if (wide.size() < 2)
+    return vector::FromElementsOp::create(b, type, elements);
+  constexpr auto kNearest = NVVM::FPRoundingMode::RN;
+  if (elements[0].getType().isBF16())
+    return NVVM::ConvertF32x2ToBF16x2Op::create(b, type, wide[1], wide[0],
+                                                Value(), kNearest);
+  return NVVM::ConvertF32x2ToF16x2Op::create(b, type, wide[1], wide[0], Value(),
+                                             kNearest);
+}
+
 Values FragmentLayout::pack(CodeBuilder &b, ValueRange elements) const {
   if (!isPacked())
     return elements;
   Values pairs;
   for (size_t i = 0; i < elements.size(); i += 2)
-    pairs.push_back(vector::FromElementsOp::create(b, getRegisterType(),
-                                                   elements.slice(i, 2)));
+    pairs.push_back(packPair(b, getRegisterType(), elements.slice(i, 2)));
   return pairs;
 }
 

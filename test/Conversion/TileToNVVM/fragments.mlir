@@ -10,7 +10,7 @@ gpu.module @kernels {
   //       CHECK:   nvvm.ldmatrix {{.*}}layout<row>
   // CHECK-COUNT-2: nvvm.mma.sync
   // CHECK-COUNT-4: gpu.shuffle xor
-  // CHECK-COUNT-8: arith.truncf
+  // CHECK-COUNT-4: nvvm.convert.f32x2.to.bf16x2
   //   CHECK-NOT:   llvm.store
   //       CHECK:   nvvm.ldmatrix {{.*}}layout<col>
   // CHECK-COUNT-2: nvvm.mma.sync
