@@ -31,6 +31,15 @@ def has_passed(key: str) -> bool:
     return key in passed or bool(RECORDS and Path(RECORDS, key).exists())
 
 
+def check_shared_registers(name: str, code: str, report: str) -> None:
+    """`setmaxnreg` hangs a block that starts with fewer registers than its warpgroups ask for."""
+    if counts := dict(re.findall(r"setmaxnreg\.(inc|dec)\S*\s+(\d+)", code)):
+        groups = int(re.findall(r"\.maxntid (\d+)", code)[0]) // 128
+        used = int(re.findall(rf"'{name}'.*?Used (\d+) registers", report, re.DOTALL)[0])
+        wanted = (groups - 1) * int(counts["inc"]) + int(counts["dec"])
+        assert wanted <= groups * used, f"{name} starts with only {used} registers"
+
+
 def check(ptx: str, chip: str) -> None:
     """Fails on an error, a spill or a serialised wgmma."""
     kernels = re.findall(r"\.entry (\w+)(.*?)^}$", ptx, re.DOTALL | re.MULTILINE)
@@ -46,6 +55,9 @@ def check(ptx: str, chip: str) -> None:
         done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=folder)
     is_slow = re.search(r"\b[1-9]\d* bytes spill|\(C75\d\d\)", done.stderr)
     assert not done.returncode and not is_slow, f"for {chip}:\n{done.stderr}"
+    for name, code in kernels:
+        if name in new.values():
+            check_shared_registers(name, code, done.stderr)
     passed.update(new)
     if RECORDS:
         Path(RECORDS).mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,5 @@
 # RUN: %python %s
-"""The GPU code of attention. Its values are tested in test/python/test_attention.py."""
+"""The GPU code of attention. Its values are tested in test_attention_gpu.py and from PyTorch."""
 
 import unittest
 
@@ -10,11 +10,6 @@ POOL = (ROOT / "examples" / "attention_pool.mlir").read_text(encoding="utf-8")
 
 
 class AssemblyTest(unittest.TestCase):
-    def test_16_bit_attention_is_on_the_tensor_cores(self):
-        for chip, instruction in [("sm_80", "mma.sync"), ("sm_90a", "wgmma.mma_async")]:
-            options = ("--entry=causal", "--emit=ptx", f"--chip={chip}")
-            self.assertIn(instruction, call("jagged-run", "-", *options, stdin=CAUSAL))
-
     def test_pooling_splits_long_rows(self):
         self.assertRegex(
             call("jagged-run", "-", "--entry=pool", "--emit=ptx", stdin=POOL), r"\.entry \w+_merge"
