@@ -35,7 +35,7 @@ func.func @f(%x: !X, %o: tensor<?xi64>, %picks: tensor<?xi64>) -> !X {
 
 
 class CpuVectorsTest(ExecutionTest):
-    targets = ["cpu-128", "cpu", "cpu-512"]
+    targets = ("cpu-128", "cpu", "cpu-512")
 
     def test_a_column_that_two_vectors_cover_counts_once(self):
         rows = Rows([17, 0, 3], before=1, after=1)
@@ -58,6 +58,16 @@ class CpuVectorsTest(ExecutionTest):
         rows = Rows([20, 0, 101], before=1, after=1)
         arguments = [rows.random(128), rows.offsets, random((3, 128, 32)) / 12]
         self.check(vjp(ir, "pool"), [*arguments, random((3, 32, 128))], entry="pool_vjp")
+
+    def test_attention_with_small_heads_and_a_mask(self):
+        ir = (ROOT / "test" / "Execution" / "Inputs" / "attention.mlir").read_text(encoding="utf-8")
+        ir = (
+            ir.replace("x128x", "x26x")
+            .replace("xbf16", "xf32")
+            .replace("arith.truncf", "tensor.cast")
+        )
+        rows = Rows([110, 0, 13], before=1, after=1)
+        self.check(ir, [*(rows.random(2, 26) for _ in range(3)), rows.offsets], entry="causal")
 
 
 if __name__ == "__main__":

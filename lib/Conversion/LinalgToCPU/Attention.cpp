@@ -15,10 +15,11 @@ using namespace mlir::jagged::cpu;
 
 /// Deep enough that loading and storing a register tile costs little.
 static constexpr int64_t kStreamed = 96;
-static constexpr int64_t kRows = TileProduct::kNumRows;
+/// A narrow panel leaves registers for more rows of sums.
+static constexpr int64_t kMostRows = 2 * TileProduct::kNumRows;
 /// A run of tokens is rounded up to whole register tiles, from wherever it
 /// starts.
-static constexpr int64_t kLines = kStreamed + kRows;
+static constexpr int64_t kLines = kStreamed + kMostRows;
 
 namespace {
 /// The pairs of one panel and a run of the packed streamed tokens.
@@ -53,7 +54,7 @@ private:
   const Attention &attention;
   const AttentionTask &task;
   TileProduct product;
-  const int64_t panelWidth;
+  const int64_t panelWidth, tileRows;
   TileMask mask;
   Values tables;
   DenseMap<unsigned, Matrix> streamedLines;
@@ -66,7 +67,10 @@ private:
 Task::Task(CodeBuilder &b, const Attention &attention, Target target,
            const AttentionTask &task, ValueRange tables)
     : block(b, attention, target), b(b), attention(attention), task(task),
-      product(attention.element, target), panelWidth(product.width),
+      product(attention.element, block.panelWidth), panelWidth(product.width),
+      tileRows(panelWidth < TileProduct(attention.element, target).width
+                   ? kMostRows
+                   : TileProduct::kNumRows),
       mask(b, attention, task.row, task.batch), tables(tables) {
   auto allocate = [&](int64_t width, Type element) {
     return Matrix::allocate(b, kLines, width, element);
@@ -111,7 +115,7 @@ void Task::prefetch(const Tile &tile, Value line) {
   Value numPanels =
       b.ceilDiv(b.sub(task.held.last, task.held.first), panelWidth);
   int64_t step = kCacheLineBits / attention.element.getIntOrFloatBitWidth();
-  b.loop(b.add(first, b.div(tile.first, panelWidth)), b.add(first, kRows),
+  b.loop(b.add(first, b.div(tile.first, panelWidth)), b.add(first, tileRows),
          numPanels, [&](Value token) {
            for (const Attention::Factor &factor : attention.factors)
              if (!factor.isHeld)
@@ -135,7 +139,7 @@ void Task::prefetch(const Tile &tile, Value line) {
 
 void Task::multiplyScores(const Attention::Score &score, const Tile &tile) {
   Matrix held = block.getFactor(score.held, tile.first);
-  b.loop(0, tile.count, kRows, [&](Value line) {
+  b.loop(0, tile.count, tileRows, [&](Value line) {
     if (&score == &attention.scores.front())
       prefetch(tile, line);
     Matrix streamed =
@@ -148,7 +152,8 @@ void Task::multiplyScores(const Attention::Score &score, const Tile &tile) {
     for (int64_t first = 0; first < depth; first += kRun) {
       Matrix left = streamed.from(b, 0, first), right = held.from(b, first);
       Values sums = product.accumulate(
-          b, product.createZeros(b), b.index(std::min(depth - first, kRun)),
+          b, product.createZeros(b, tileRows),
+          b.index(std::min(depth - first, kRun)),
           [&](int64_t i, Value k) { return left.load(b, i, k, 1); },
           [&](Value k) { return right.load(b, k, 0, panelWidth); });
       for (auto [i, sum] : llvm::enumerate(sums))
@@ -179,23 +184,26 @@ void Task::sumOverStreamed(const Attention::Sum &sum, const Tile &tile) {
         sums.store(b, line, i, 0);
     });
   };
-  // Two rows alone would wait for their own sums, so eight become two fours.
-  int64_t columns = attention.getNumColumns(*sum.stage), rest = columns % kRows;
-  bool borrows = rest == 2 && columns > kRows;
-  int64_t whole = columns - rest - (borrows ? kRows : 0);
+  // Fewer than eight registers would wait for their own sums, so such a rest
+  // and the tile before it become two halves.
+  int64_t columns = attention.getNumColumns(*sum.stage),
+          rest = columns % tileRows;
+  bool borrows = rest && rest % 2 == 0 && columns > tileRows &&
+                 rest * panelWidth < 8 * block.lanes;
+  int64_t whole = columns - rest - (borrows ? tileRows : 0);
   if (whole)
-    addColumns(0, whole, kRows);
+    addColumns(0, whole, tileRows);
   if (rest)
-    addColumns(whole, columns, borrows ? 4 : rest);
+    addColumns(whole, columns, borrows ? (tileRows + rest) / 2 : rest);
 }
 
 void Task::sumOverHeld(const Attention::Sum &sum, Value count) {
   b.loop(0, attention.getNumColumns(*sum.stage), panelWidth, [&](Value column) {
     Matrix values = block.heldLines.at(sum.factor).from(b, 0, column);
-    b.loop(0, count, kRows, [&](Value line) {
+    b.loop(0, count, tileRows, [&](Value line) {
       Matrix weights = pairs.at(sum.stage).from(b, line);
       Values sums = product.accumulate(
-          b, product.createZeros(b), b.index(attention.heldSize),
+          b, product.createZeros(b, tileRows), b.index(attention.heldSize),
           [&](int64_t i, Value k) { return weights.load(b, i, k, 1); },
           [&](Value k) { return values.load(b, k, 0, panelWidth); });
       Matrix lines = block.sumLines.at(sum.stage).from(b, line, column);
@@ -344,7 +352,7 @@ void Task::addTokens(TokenRange tokens) {
   Value count = b.sub(tokens.last, tokens.first);
   for (auto [number, factor] : llvm::enumerate(attention.factors))
     if (!factor.isHeld)
-      block.copyLines(task, factor, tokens, b.add(count, kRows - 1),
+      block.copyLines(task, factor, tokens, b.add(count, tileRows - 1),
                       streamedLines.at(number));
   block.forEachPanel(task, [&](Value first, TokenRange held) {
     TokenRange streamed = mask.narrow(held, tokens);

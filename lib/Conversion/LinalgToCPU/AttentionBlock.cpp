@@ -68,6 +68,24 @@ static int64_t countLines(const Attention &attention, Target target) {
   return layOutState(attention, target, unused);
 }
 
+int64_t AttentionBlock::choosePanelWidth(const Attention &attention,
+                                         Target target) {
+  int64_t lanes = target.getLanes(attention.element);
+  int64_t width = TileProduct(attention.element, target).width;
+  // A narrow panel wastes less along a mask's edge and at a row's end. Only the
+  // products of large heads gain more from four registers than from two.
+  constexpr int64_t kSmallHead = 64;
+  if (llvm::all_of(attention.factors, [](const Attention::Factor &factor) {
+        return factor.width <= kSmallHead;
+      }))
+    width = 2 * lanes;
+  int64_t count = getConstantIntValue(attention.heldSize).value_or(width);
+  // A few queries would leave whole registers of a wide panel idle.
+  while (width > lanes && roundUp(count, width / 2) < roundUp(count, width))
+    width /= 2;
+  return width;
+}
+
 int64_t AttentionBlock::chooseSize(const Attention &attention, Target target) {
   // A larger block packs each streamed tile less often, but has to stay in the
   // second-level cache.
@@ -78,7 +96,7 @@ int64_t AttentionBlock::chooseSize(const Attention &attention, Target target) {
   int64_t tokens = std::clamp(
       kBytes * 8 / attention.element.getIntOrFloatBitWidth() / numLines,
       kFewQueries, kMaxTokens);
-  int64_t width = TileProduct(attention.element, target).width;
+  int64_t width = choosePanelWidth(attention, target);
   return roundUp(std::clamp<int64_t>(
                      getConstantIntValue(attention.heldSize).value_or(tokens),
                      1, tokens / width * width),
@@ -89,7 +107,7 @@ AttentionBlock::AttentionBlock(CodeBuilder &b, const Attention &attention,
                                Target target)
     : size(chooseSize(attention, target)),
       lanes(target.getLanes(attention.element)),
-      panelWidth(TileProduct(attention.element, target).width), b(b),
+      panelWidth(choosePanelWidth(attention, target)), b(b),
       attention(attention) {
   numLines = layOutState(attention, target, firstLines);
   auto allocatePanels = [&](int64_t lines) {

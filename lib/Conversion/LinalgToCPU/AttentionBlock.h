@@ -28,7 +28,8 @@ struct Matrix {
 
 class AttentionBlock {
 public:
-  /// The number of tokens in a block.
+  /// The number of tokens in a panel, and in a block.
+  static int64_t choosePanelWidth(const Attention &attention, Target target);
   static int64_t chooseSize(const Attention &attention, Target target);
 
   /// Allocates on the task's stack.

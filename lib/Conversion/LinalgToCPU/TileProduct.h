@@ -14,11 +14,13 @@ public:
 
   TileProduct(Type element, Target target)
       // Three quarters of the registers hold sums.
-      : width(target.getLanes(element) * target.getNumRegisters() / 8),
-        type(VectorType::get(width, element)) {}
+      : TileProduct(element,
+                    target.getLanes(element) * target.getNumRegisters() / 8) {}
+  TileProduct(Type element, int64_t width)
+      : width(width), type(VectorType::get(width, element)) {}
 
-  Values createZeros(CodeBuilder &b) const {
-    return Values(kNumRows, b.constant(type, 0));
+  Values createZeros(CodeBuilder &b, int64_t numRows = kNumRows) const {
+    return Values(numRows, b.constant(type, 0));
   }
 
   /// Adds `left(i, k) * right(k)` to row i of `tile`, for each k below `depth`.
