@@ -231,6 +231,28 @@ def transposed(q, k, v):
     return (v.T @ (k @ q.T / 6).softmax(0)).T
 
 
+def written_out(q, k, v):
+    weights = ((q[:, None] * k).sum(-1, keepdim=True) / 6).softmax(1)
+    return (weights * v).sum(1)
+
+
+def rotary(q, k, v):
+    n = q.shape[0]
+    angles = (torch.arange(n)[:, None] / 2.0 ** (torch.arange(32) % 16)).to(q.dtype)
+
+    def rotate(x):
+        low, high = x.transpose(0, 1).chunk(2, -1)
+        return x.transpose(0, 1) * angles.cos() + torch.cat([-high, low], -1) * angles.sin()
+
+    hidden = torch.full((n, n), -math.inf, dtype=q.dtype).triu(1)
+    return ((rotate(q) @ rotate(k).mT / 6 + hidden).softmax(-1) @ v.transpose(0, 1)).transpose(0, 1)
+
+
+def two_scores(q, k, v, own, shared):
+    extra = torch.einsum("ihd,jd->hij", own, shared) / 6
+    return attend(q, k, v, lambda s, i, j: s + extra)
+
+
 def by_hand(q, k, v):
     scores = q @ k.T / 6
     powers = (scores - scores.amax(-1, keepdim=True)).exp()
@@ -279,6 +301,10 @@ VARIANTS = {
         [*heads(32, 2, LONG)[:2], PerRow((1, 8, 32))],
         2,
     ),
+    "written_out": (written_out, heads(32), 3),
+    "rotary": (rotary, heads(32), 3),
+    "two_scores": (two_scores, [*heads(32), Rows((2, 16)), Rows((16,))], 3),
+    "documents": (masked(lambda i, j, ids: ids[i] == ids[j]), [*heads(32), TIMES], 3),
     "odd_head": (CAUSAL, heads(22), 3),
     "head_128": (CAUSAL, heads(128, 1), 3),
     "head_256": (CAUSAL, heads(256, 1), 3),

@@ -60,6 +60,7 @@ ALWAYS = {
     *[(name, *SETTINGS[0]) for name in list(VARIANTS)[:12]],
     ("regrouped", *SETTINGS[0]),
     ("gated_pooling", *SETTINGS[0]),
+    ("written_out", *SETTINGS[0]),
     ("causal", *SETTINGS[2]),
     ("tables", *SETTINGS[1]),
     ("pooling", *SETTINGS[3]),

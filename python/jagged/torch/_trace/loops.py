@@ -179,27 +179,45 @@ def reduce(
     return _loop(payload, [x], wide, dims, start).unsqueezed(*dims)
 
 
+def _contract(a: Value, b: Value, dim: int) -> Value:
+    """Broadcasts, multiplies and sums along `dim`, in at least f32."""
+    wide = widened(a.dtype)
+    shape = layout.broadcast_shapes(a.shape, b.shape)
+    factors = [layout.broadcast_to(x, shape) for x in (a, b)]
+    if shape[dim] == 1:
+        return elementwise(lambda p, q: p * q, *factors, dtype=wide).without(dim)
+    return _loop(lambda partial, p, q: partial + p.to(wide) * q.to(wide), factors, wide, [dim], 0)
+
+
+def _narrowest(x: Value) -> Value:
+    """A product of widened operands is exact without the copies, and can use tensor cores."""
+    narrow = graph().memo.get(("narrow", x.name))
+    return replace(x, name=narrow.name, dtype=narrow.dtype) if narrow else x
+
+
 def matmul(a: Value, b: Value) -> Value:
     """The product of `[..., m, k]` and `[..., k, n]`, in at least f32."""
-    wide = widened(a.dtype)
-
-    def factor(x: Value) -> Value:
-        # A product of widened operands is exact without the copies, and can use tensor cores.
-        narrow = graph().memo.get(("narrow", x.name))
-        return replace(x, name=narrow.name, dtype=narrow.dtype) if narrow else x
-
     graph().require_equal(a.shape[-1], b.shape[-2])
-    factors = [
-        factor(a).unsqueezed(a.rank - 1),
-        factor(b).moved(b.rank - 1, b.rank - 2).unsqueezed(b.rank - 2),
-    ]
-    shape = layout.broadcast_shapes(*(x.shape for x in factors))
-    factors = [layout.broadcast_to(x, shape) for x in factors]
-    if shape[-1] == 1:
-        return elementwise(lambda p, q: p * q, *factors, dtype=wide).without(a.rank)
-    return _loop(
-        lambda partial, p, q: partial + p.to(wide) * q.to(wide), factors, wide, [a.rank], 0
-    )
+    rows = _narrowest(a).unsqueezed(a.rank - 1)
+    columns = _narrowest(b).moved(b.rank - 1, b.rank - 2).unsqueezed(b.rank - 2)
+    return _contract(rows, columns, a.rank)
+
+
+def note_factors(product: Value, a: Value, b: Value) -> None:
+    """Lets a later sum of `a * b` be a product of attention."""
+    if _is_scores(product) and is_float(product.dtype) and a.dtype is b.dtype:
+        graph().memo["factors", product] = a, b
+
+
+def sum_as_product(x: Value, dim: int) -> Value | None:
+    """The sum along `dim`, if `x` is the terms of a matrix product that was written out."""
+    factors = graph().memo.get(("factors", x))
+    if not factors:
+        return None
+    a, b = (_narrowest(factor).unsqueezed(*range(x.rank - factor.rank)) for factor in factors)
+    in_a, in_b = ({d for d in range(x.rank) if _varies(factor, d)} for factor in (a, b))
+    is_product = dim in in_a & in_b and in_a - in_b and in_b - in_a
+    return _contract(a, b, dim).unsqueezed(dim) if is_product else None
 
 
 def count(shape: Sequence[Size], dims: Collection[int], dtype: torch.dtype) -> Scalar:

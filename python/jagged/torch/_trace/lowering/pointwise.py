@@ -13,7 +13,7 @@ import torch
 
 from .. import layout, scalars
 from ..errors import refusal
-from ..loops import convert, elementwise
+from ..loops import convert, elementwise, note_factors
 from ..scalars import Scalar, is_float, select
 from ..values import Value
 from .promotion import Operand, apply, as_filling, floating, result_type
@@ -124,7 +124,6 @@ _register(
     ceil=_rounding("ceil"),
     floor=_rounding("floor"),
     trunc=_rounding("trunc"),
-    mul=operator.mul,
     maximum=Scalar.maximum,
     minimum=Scalar.minimum,
     fmax=lambda a, b: select((a >= b) | b.ne(b), a, b),
@@ -167,6 +166,14 @@ _register(
         (scalars.constant(1, x.dtype).math("copysign", x) if is_float(x.dtype) else x) < 0
     ),
 )
+
+
+@lowers("mul")
+def _multiply(a: Operand, b: Operand) -> Value:
+    product = _on_numbers(operator.mul, a, b)
+    if isinstance(a, Value) and isinstance(b, Value):
+        note_factors(product, a, b)
+    return product
 
 
 def _scaled_sum(combine: Formula, a: Operand, b: Operand, alpha: Operand = 1) -> Value:

@@ -50,7 +50,17 @@ def _combine(
     return _finish(reduce(combiner, x, dims, dtype=dtype), dims, keepdim, dtype)
 
 
-LOWERINGS["sum"] = partial(_combine, "sum")
+@lowers("sum")
+def _sum(
+    x: Value, dim: Dims = None, keepdim: bool = False, dtype: torch.dtype | None = None
+) -> Value:
+    dims = _dims(x, dim)
+    product = loops.sum_as_product(x, dims[0]) if len(dims) == 1 and dtype is None else None
+    if product:
+        return _finish(product, dims, keepdim, x.dtype)
+    return _combine("sum", x, dim, keepdim, dtype)
+
+
 LOWERINGS["prod"] = partial(_combine, "prod")
 LOWERINGS["amax"] = partial(_combine, "max")
 LOWERINGS["amin"] = partial(_combine, "min")
