@@ -20,7 +20,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from hstu.batches import Users
+from hstu.batches import Batch, Users
 from hstu.model import Config, Hstu, PaddedHstu
 
 
@@ -44,17 +44,22 @@ def shuffle(data: Users, batch_size: int, epoch: int) -> list[list[int]]:
     return [users.tolist() for users in torch.split(order, batch_size)]
 
 
-@torch.no_grad()
-def evaluate(model: Hstu, data: Users) -> tuple[float, float]:
+def rank_last_films(scores: Tensor, batch: Batch) -> tuple[float, float]:
     """HR@10 and NDCG@10 of each user's last film, among all that the user has not rated."""
-    model.eval()
-    films, seconds, targets = data.get_batch(range(len(data)))
-    last = films.offsets()[1:] - 1
-    scores = model.score(model.get_states(films, seconds)[last])
-    best = scores.scatter(1, films.to_padded(), -torch.inf).topk(10).indices
-    hits = (best == targets[last, None]).float().cpu()
-    model.train()
+    best = scores.scatter(1, batch.films.to_padded(), -torch.inf).topk(10).indices
+    hits = (best == batch.targets[batch.films.offsets()[1:] - 1, None]).float().cpu()
     return hits.sum(1).mean().item(), (hits / torch.arange(2, 12).log2()).sum(1).mean().item()
+
+
+@torch.no_grad()
+def evaluate(model: Hstu, data: Users) -> None:
+    batch = data.get_batch(range(len(data)))
+    states = model.eval().get_states(batch.films, batch.seconds)
+    ours = model.score(states[batch.films.offsets()[1:] - 1])
+    popularity = batch.films.values().bincount(minlength=model.config.num_films).float()
+    for name, scores in (("HSTU", ours), ("The most popular films", popularity.expand_as(ours))):
+        hit_rate, gain = rank_last_films(scores, batch)
+        print(f"{name}: held-out HR@10 {hit_rate:.3f}, NDCG@10 {gain:.3f}")
 
 
 def save(path: Path, state: dict[str, object]) -> None:
@@ -93,7 +98,7 @@ def train(model: Hstu, histories: movielens.Histories, options: argparse.Namespa
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
             save(options.checkpoint, state | {"epochs": epoch + 1})
     if rank == 0:
-        print("Held out: HR@10 {:.3f}, NDCG@10 {:.3f}".format(*evaluate(model, test_data)))
+        evaluate(model, test_data)
 
 
 def compare(model: Hstu, histories: movielens.Histories, batch_size: int) -> None:

@@ -71,6 +71,15 @@ def test_resumed_training_equals_uninterrupted_training(tmp_path):
     torch.testing.assert_close(run("stopped.pt", 2), run("whole.pt", 2))
 
 
+def test_ranks_leave_out_the_films_that_a_user_has_rated():
+    films = np.array([20, 19, 17, 20, 19, 2])
+    histories = movielens.Histories(films, films, np.array([0, 3, 6]))
+    batch = Users(histories, CPU, hold_out=False).get_batch([0, 1])
+    # Film 17 comes second, after 18. Film 2 is not among the first ten.
+    ranks = train.rank_last_films(torch.arange(21.0).expand(2, -1), batch)
+    assert ranks == pytest.approx((1 / 2, 1 / 2 / np.log2(3)))
+
+
 def test_shares_are_balanced_by_work():
     data = Users(make_histories(), CPU, hold_out=True)
     assert data.divide(range(6), 2) == [[1], [4, 3, 5, 0, 2]]
