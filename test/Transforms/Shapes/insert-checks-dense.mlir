@@ -97,19 +97,20 @@ func.func @expand_shape(%x: tensor<?xf32>, %n: index)
 }
 
 // CHECK-LABEL: func.func @expand_to_sizes_of_tensors(
+//       CHECK:   jagged.require {{.*}}(the product of its parts)
 //       CHECK:   jagged.require {{.*}}the product of its parts overflows
 //       CHECK:   tensor.collapse_shape
 //   CHECK-NOT:   jagged.require
 //       CHECK:   return
 func.func @expand_to_sizes_of_tensors(%x: tensor<?xf32>, %a: tensor<?x0xf32>, %b: tensor<?x4xf32>)
-    attributes {jagged_rt.entry = () -> ()} {
+    -> tensor<?x4xf32> attributes {jagged_rt.entry = () -> ()} {
   %c0 = arith.constant 0 : index
   %m = tensor.dim %a, %c0 : tensor<?x0xf32>
   %y = tensor.expand_shape %x [[0, 1]] output_shape [%m, %m] : tensor<?xf32> into tensor<?x?xf32>
   %flat = tensor.collapse_shape %b [[0, 1]] : tensor<?x4xf32> into tensor<?xf32>
   %n = tensor.dim %b, %c0 : tensor<?x4xf32>
   %z = tensor.expand_shape %flat [[0, 1]] output_shape [%n, 4] : tensor<?xf32> into tensor<?x4xf32>
-  return
+  return %z : tensor<?x4xf32>
 }
 
 // CHECK-LABEL: func.func @listed_sizes(
