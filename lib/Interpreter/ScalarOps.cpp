@@ -196,14 +196,17 @@ static ElementFunction getMixedFunction(Operation *op, ElementType from,
     };
   if (isa<arith::SelectOp>(op))
     return [](Scalar c, Scalar x, Scalar y) { return c.i ? x : y; };
-  if (isa<arith::SIToFPOp>(op))
-    return [](Scalar x, Scalar, Scalar) {
-      return Scalar{.f = static_cast<double>(x.i)};
+  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op)) {
+    auto type = cast<FloatType>(getElementTypeOrSelf(op->getResult(0)));
+    // Going through `double` would round twice.
+    return [=, format = &type.getFloatSemantics(),
+            isSigned = isa<arith::SIToFPOp>(op)](Scalar x, Scalar, Scalar) {
+      APFloat result(*format);
+      result.convertFromAPInt(APInt(width, zeroExtend(x.i, width)), isSigned,
+                              APFloat::rmNearestTiesToEven);
+      return Scalar{.f = result.convertToDouble()};
     };
-  if (isa<arith::UIToFPOp>(op))
-    return [=](Scalar x, Scalar, Scalar) {
-      return Scalar{.f = static_cast<double>(zeroExtend(x.i, width))};
-    };
+  }
   if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
     return [](Scalar x, Scalar, Scalar) { return toInteger(x.f); };
   if (isa<arith::BitcastOp>(op))
