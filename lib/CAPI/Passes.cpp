@@ -6,15 +6,10 @@
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 
-#include <mutex>
-
 using namespace mlir;
 using namespace mlir::jagged;
 
-void mlirJaggedRegisterAllPasses() {
-  static std::once_flag once;
-  std::call_once(once, registerJaggedPasses);
-}
+void mlirJaggedRegisterAllPasses() { registerJaggedPasses(); }
 
 static size_t countIntegers(Type type) {
   if (auto tensor = dyn_cast<RankedTensorType>(type))

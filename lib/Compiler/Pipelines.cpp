@@ -53,10 +53,11 @@ void jagged::buildNvvmPipeline(OpPassManager &pm,
 }
 
 void jagged::registerJaggedPipelines() {
-  PassPipelineRegistration<CpuPipelineOptions>(
+  // Upstream aborts if a pipeline is registered twice.
+  static const PassPipelineRegistration<CpuPipelineOptions> cpu(
       "jagged-to-cpu", "Compiles functions to the LLVM dialect for a CPU",
       buildCpuPipeline);
-  PassPipelineRegistration<NvvmPipelineOptions>(
+  static const PassPipelineRegistration<NvvmPipelineOptions> nvvm(
       "jagged-to-nvvm",
       "Compiles functions to PTX and the host code that launches it",
       buildNvvmPipeline);

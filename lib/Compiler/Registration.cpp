@@ -36,6 +36,8 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/Passes.h"
 
+#include <mutex>
+
 using namespace mlir;
 
 void jagged::registerJaggedDialects(DialectRegistry &registry) {
@@ -61,11 +63,14 @@ void jagged::registerJaggedDialects(DialectRegistry &registry) {
 }
 
 void jagged::registerJaggedPasses() {
-  registerJaggedPipelines();
-  registerJaggedCompilerPasses();
-  registerJaggedConversionPasses();
-  registerJaggedTransformsPasses();
-  registerTransformsPasses();
-  memref::registerResolveRankedShapeTypeResultDimsPass();
-  memref::registerResolveShapedTypeResultDimsPass();
+  static std::once_flag once;
+  std::call_once(once, [] {
+    registerJaggedPipelines();
+    registerJaggedCompilerPasses();
+    registerJaggedConversionPasses();
+    registerJaggedTransformsPasses();
+    registerTransformsPasses();
+    memref::registerResolveRankedShapeTypeResultDimsPass();
+    memref::registerResolveShapedTypeResultDimsPass();
+  });
 }

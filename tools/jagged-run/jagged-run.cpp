@@ -8,7 +8,6 @@
 #include "SourceFile.h"
 
 #include "JaggedDialect/Compiler/Compiler.h"
-#include "JaggedDialect/Compiler/Registration.h"
 #include "JaggedDialect/CudaSim/CudaSim.h"
 #include "JaggedDialect/Transforms/Shapes/Shapes.h"
 #include "llvm/Support/CommandLine.h"
@@ -125,14 +124,24 @@ static Target chooseTarget(Backend backend) {
   return Target::Cuda;
 }
 
+static CompileOptions getCompileOptions(func::FuncOp function,
+                                        const Options &options, Target target,
+                                        const std::string &defaultChip) {
+  return {.entry = function.getName().str(),
+          .target = target,
+          .chip = options.chip.empty() ? defaultChip : options.chip.getValue(),
+          .fuse = options.fuse,
+          .optimize = options.optimize,
+          .allowTf32 = options.allowTf32,
+          .vectorBits = options.vectorBits};
+}
+
 static Error printCode(func::FuncOp function, const Options &options) {
   auto module = function->getParentOfType<ModuleOp>();
-  CompileOptions compilation{
-      function.getName().str(),
+  CompileOptions compilation = getCompileOptions(
+      function, options,
       options.emit == Code::Ptx ? Target::Cuda : chooseTarget(options.backend),
-      options.chip.empty() ? "sm_90a" : options.chip.getValue(), options.fuse,
-      options.optimize};
-  compilation.allowTf32 = options.allowTf32;
+      "sm_90a");
   FailureOr<std::string> code = options.emit == Code::Ptx
                                     ? emitPtx(module, compilation)
                                     : emitLlvmIr(module, compilation);
@@ -170,15 +179,9 @@ call(func::FuncOp function, ArrayRef<Array> arguments, const Options &options) {
   Expected<Device> device = openDevice(chooseTarget(options.backend));
   if (!device)
     return device.takeError();
-  CompileOptions compilation{function.getName().str(), device->target};
-  compilation.fuse = options.fuse;
-  compilation.optimize = options.optimize;
-  compilation.vectorBits = options.vectorBits;
-  compilation.allowTf32 = options.allowTf32;
-  compilation.chip =
-      options.chip.empty()
-          ? chooseChip(jagged_device_compute_capability(device->handle.get()))
-          : options.chip.getValue();
+  CompileOptions compilation = getCompileOptions(
+      function, options, device->target,
+      chooseChip(jagged_device_compute_capability(device->handle.get())));
   FailureOr<CompiledEntry> entry =
       compile(function->getParentOfType<ModuleOp>(), compilation);
   if (failed(entry))
@@ -255,7 +258,6 @@ static Error runFile(const Options &options) {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   exitWhenOutOfMemory("jagged-run");
-  registerJaggedPasses();
   Options options;
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, "Runs a function of jagged IR\n");

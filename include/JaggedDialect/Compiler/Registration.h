@@ -12,7 +12,8 @@ namespace jagged {
 /// the external models of both.
 void registerJaggedDialects(DialectRegistry &registry);
 
-/// Registers our passes and pipelines, and the upstream passes in them.
+/// Registers our passes and pipelines, and the upstream passes in them. Later
+/// calls do nothing.
 void registerJaggedPasses();
 
 } // namespace jagged

@@ -30,6 +30,10 @@
 // RUN: %{no-gpu} jagged-run %s --emit=llvm --target=cuda | FileCheck %s --check-prefix=DEVICE
 // DEVICE: ptx_kernel
 
+// What is printed is compiled with the same options as what is run.
+// RUN: not jagged-run %s --emit=llvm --target=cpu --vector-bits=7 2>&1 | FileCheck %s --check-prefix=BITS
+// BITS: error: {{.*}} but got 7
+
 func.func @sum(%x: tensor<?xf32>, %offsets: tensor<?xi64>) -> tensor<?xf32> {
   %rows = jagged.partition %x by %offsets : tensor<?xf32>, tensor<?xi64>
   %y = jagged.reduce sum %x over %rows : tensor<?xf32> -> tensor<?xf32>

@@ -3,8 +3,10 @@
 #include "Harness.h"
 
 #include "JaggedDialect/Compiler/Compiler.h"
+#include "JaggedDialect/Compiler/Pipelines.h"
 #include "JaggedDialect/Compiler/Registration.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassRegistry.h"
 
 #include <algorithm>
 #include <bit>
@@ -120,6 +122,13 @@ INSTANTIATE_TEST_SUITE_P(Cpu, CompiledCodeTest, testing::Values(Target::Cpu));
 INSTANTIATE_TEST_SUITE_P(Cuda, CompiledCodeTest, testing::Values(Target::Cuda));
 INSTANTIATE_TEST_SUITE_P(CudaSim, CompiledCodeTest,
                          testing::Values(Target::CudaSim));
+
+TEST(RegistrationTest, MayBeRepeated) {
+  mlir::jagged::registerJaggedPipelines();
+  mlir::jagged::registerJaggedPasses();
+  mlir::jagged::registerJaggedPasses();
+  EXPECT_TRUE(mlir::PassPipelineInfo::lookup("jagged-to-cpu"));
+}
 
 } // namespace
 } // namespace jagged::test
