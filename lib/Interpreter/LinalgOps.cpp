@@ -152,6 +152,9 @@ static LogicalResult evaluate(Frame &frame, linalg::LinalgOp op) {
 
 /// The one common `linalg` op that has no body.
 static LogicalResult evaluate(Frame &frame, linalg::SoftmaxOp op) {
+  for (Type type : op->getOperandTypes())
+    if (!isa<FloatType>(getElementTypeOrSelf(type)))
+      return op.emitOpError("expected floats, but got ") << type;
   const Tensor &x = frame.tensor(op.getInput());
   if (failed(checkShape(op, "an output",
                         frame.tensor(op.getOutput()).getShape(), x.getShape())))

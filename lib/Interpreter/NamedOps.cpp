@@ -353,9 +353,7 @@ static LogicalResult evaluate(Frame &frame, PermuteOp op) {
   FailureOr<Tensor> chosen = getRowsOfKeys(frame, op);
   if (failed(chosen))
     return failure();
-  int64_t extent = op.getValues().empty()
-                       ? std::numeric_limits<int64_t>::max()
-                       : frame.tensor(op.getValues().front()).dim(0);
+  int64_t extent = frame.tensor(op.getValues().front()).dim(0);
   FailureOr<Partition> rows =
       partitionByLengths(frame, op, op.getLengths(), extent);
   if (failed(rows))

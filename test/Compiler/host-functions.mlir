@@ -16,6 +16,15 @@ func.func @host(%x: tensor<?xf32>) -> tensor<?xf32> {
 
 func.func private @unknown(tensor<?xf32>) -> tensor<?xf32>
 
+// CHECK-LABEL: func.func private @pool(
+//  CHECK-NEXT:   jagged.dense_bmm
+//  CHECK-NEXT:   jagged.jagged_bmm
+func.func private @pool(%x: tensor<?x8xf32>, %q: tensor<?x8x4xf32>, %rows: !jagged.partition) -> tensor<?x4x8xf32> {
+  %s = jagged.dense_bmm %x, %q over %rows : tensor<?x8xf32>, tensor<?x8x4xf32> -> tensor<?x4xf32>
+  %y = jagged.jagged_bmm %s, %x over %rows : tensor<?x4xf32>, tensor<?x8xf32> -> tensor<?x4x8xf32>
+  return %y : tensor<?x4x8xf32>
+}
+
 // CHECK: @jagged_entry_sums(
 func.func @sums(%x: tensor<?xf32>, %offsets: tensor<?xi64>) -> tensor<?xf32> {
   %rows = jagged.partition %x by %offsets : tensor<?xf32>, tensor<?xi64>

@@ -45,6 +45,11 @@ class ReductionTest(ExecutionTest):
         expected = 4 * s[:, None] * (x + 3 * s[:, None])
         self.check(IR, [s, x, 3], [expected], entry="loop_with_two_results")
 
+    def test_output_shows_through_a_loop_of_no_iterations(self):
+        for x, expected in [("2x0xf32", [3, 4]), ([[5, 6], [7, 8]], [6, 8])]:
+            arguments = [x, [1, 2, 4], [0, 2, 3]]
+            self.check(IR, arguments, [expected], entry="last_or_sums", unfused=True)
+
     def test_inner_loop_reads_an_earlier_total(self):
         x = random((9, 4, 3))
         self.check(IR, [x], [x.sum((0, 2)) ** 2], entry="squared_group_sums")
@@ -92,6 +97,11 @@ class SizeTest(ExecutionTest):
             ([0, inf, inf], [1, 2, 6]),
         ]:
             self.check(IR, [[1, 2, 4], times], [expected], entry="decay")
+
+    def test_integers_are_rounded_to_floats_once(self):
+        above_a_tie, rounded = 2**53 + 2**29 + 1, 2.0**53 + 2**30
+        expected = [[rounded, -1], [rounded, 2.0**64]]
+        self.check(IR, [[above_a_tie, -1]], expected, entry="to_floats", tolerance=0)
 
     def test_a_chain_of_thousands_of_ops(self):
         rows, count = Rows([2, 0, 3]), 3001

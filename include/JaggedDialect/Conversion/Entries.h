@@ -22,8 +22,6 @@ constexpr StringLiteral cpuFeaturesAttrName = "jagged_rt.cpu_features";
 /// The symbol of an entry's descriptor is this and the entry's name.
 constexpr StringLiteral descriptorPrefix = "jagged_entry_";
 
-SmallVector<func::FuncOp> getEntryFunctions(ModuleOp module);
-
 /// The outermost `scf.forall` and `gpu.launch` ops, in program order.
 SmallVector<Operation *> getInlineKernels(func::FuncOp entry);
 

@@ -12,6 +12,8 @@ def RaiseAttentionPass : Pass<"jagged-raise-attention"> {
     the second product, not before it. Both pipelines run this before
     `--jagged-decompose`, and the derivative passes run it on their copy.
 
+    If any function is marked `jagged_rt.entry`, only such functions change.
+
     - **Takes** named ops and per-row code, before `--jagged-decompose`.
     - **Leaves** the same kinds of ops, and all other code as it was.
   }];

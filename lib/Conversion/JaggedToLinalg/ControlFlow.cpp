@@ -3,6 +3,7 @@
 #include "Entries.h"
 #include "EntryLowering.h"
 #include "Faults.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Kernels.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -17,13 +18,9 @@ bool jagged::isHostControlFlow(Operation *op) {
     ancestor = ancestor->getParentOp();
   if (ancestor == op || !isa<func::FuncOp>(ancestor))
     return false;
-  return op
-      ->walk([](Operation *nested) {
-        return touchesTensors(nested) && !isQuery(nested)
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return anyNested(op, [](Operation *nested) {
+    return touchesTensors(nested) && !isQuery(nested);
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -71,10 +68,7 @@ void EntryLowering::computeCaptures(Operation *op) {
     if (!isa<TensorType>(value.getType())) {
       if (isOnHost(value))
         hostScalar(value);
-    } else if (isRead(*use) &&
-               !isa_and_present<arith::ConstantOp, linalg::FillOp,
-                                tensor::EmptyOp, tensor::SplatOp>(
-                   value.getDefiningOp())) {
+    } else if (readsElements(*use) && !isFreeToRemake(value)) {
       materialize(value);
     }
   });

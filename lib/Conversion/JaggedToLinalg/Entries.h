@@ -22,8 +22,6 @@ bool isHostControlFlow(Operation *op);
 /// indices, so that the host need not wait for them.
 void boxScalarResults(Operation *op);
 
-SmallVector<func::FuncOp> getEntries(ModuleOp module);
-
 /// Does the work of `--jagged-prepare-entries`.
 LogicalResult prepareEntries(ModuleOp module, StringRef name);
 

@@ -6,6 +6,7 @@
 #include "Epilogues.h"
 #include "Faults.h"
 #include "JaggedDialect/Conversion/KernelReasons.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "KernelBuilder.h"
 #include "Kernels.h"
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -37,23 +38,10 @@ static bool isReshape(Operation *op) {
                          tensor::ExpandShapeOp>(op);
 }
 
-bool jagged::isRead(OpOperand &use) {
-  if (auto structured = dyn_cast<linalg::LinalgOp>(use.getOwner()))
-    return structured.payloadUsesValueFromOperand(&use);
-  if (auto partition = dyn_cast<PartitionOp>(use.getOwner()))
-    return &use == &partition.getBoundsMutable();
-  return !isa<tensor::DimOp>(use.getOwner());
-}
-
 static SmallVector<OpOperand *> getReads(Value tensor) {
-  return llvm::filter_to_vector(llvm::make_pointer_range(tensor.getUses()),
-                                [](OpOperand *use) { return isRead(*use); });
-}
-
-/// Whether the rows of `partition` cover its whole extent.
-static bool hasNoSlack(Value partition) {
-  auto op = partition.getDefiningOp<PartitionOp>();
-  return op.getExact() && op.getLengths();
+  return llvm::filter_to_vector(
+      llvm::make_pointer_range(tensor.getUses()),
+      [](OpOperand *use) { return readsElements(*use); });
 }
 
 bool jagged::isCheck(Operation *op) {
@@ -277,7 +265,7 @@ bool EntryLowering::endsLongChain(Operation *op) {
   unsigned depth = 0;
   op->walk([&](Operation *nested) {
     for (OpOperand &use : nested->getOpOperands())
-      if (isRead(use) && !isStored(use.get()))
+      if (readsElements(use) && !isStored(use.get()))
         depth = std::max(depth, depths.lookup(use.get()));
   });
   for (Value result : op->getResults())

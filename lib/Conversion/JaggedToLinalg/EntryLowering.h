@@ -31,9 +31,6 @@ bool isSummedOverRows(Value tensor);
 Type getStoredType(Type element);
 MemRefType getBufferType(ShapedType tensor);
 
-/// Whether a use of a tensor reads its elements.
-bool isRead(OpOperand &use);
-
 /// How tokens are divided into rows: at `offsets` or, if that is null, evenly,
 /// with `tokens` in each row.
 struct Domain {

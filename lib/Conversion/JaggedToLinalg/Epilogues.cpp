@@ -1,6 +1,7 @@
 #include "Epilogues.h"
 
 #include "EntryLowering.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "JaggedDialect/Transforms/Utils/Reduction.h"
 
 using namespace mlir;
@@ -37,7 +38,7 @@ void jagged::markEpilogue(Operation *op, SizeLabels &labels) {
   SmallVector<Operation *> inside, readers;
   Operation *current = op, *end = op;
   for (int count = 0; count < kMaxOps; ++count) {
-    auto reads = llvm::make_filter_range(current->getUses(), isRead);
+    auto reads = llvm::make_filter_range(current->getUses(), readsElements);
     if (!llvm::all_of(reads, isElementwise))
       break;
     for (OpOperand &read : reads)

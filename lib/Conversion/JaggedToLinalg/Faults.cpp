@@ -1,6 +1,7 @@
 #include "Faults.h"
 
 #include "JaggedDialect/Dialect/Runtime/Runtime.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -33,8 +34,7 @@ void jagged::emitFailUnless(CodeBuilder &b, Value condition, StringRef message,
 
 void jagged::checkDivisor(CodeBuilder &b, Operation *op,
                           function_ref<Value(Value)> lookup) {
-  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-          arith::FloorDivSIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(op))
+  if (isIntegerDivision(op))
     emitFailUnless(
         b, b.negate(b.eq(lookup(op->getOperand(1)), 0)),
         ("'" + op->getName().getStringRef() + "' op divides by zero").str(),

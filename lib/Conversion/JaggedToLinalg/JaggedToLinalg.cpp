@@ -4,6 +4,7 @@
 #include "JaggedDialect/Conversion/Passes.h"
 #include "JaggedDialect/Dialect/Runtime/Runtime.h"
 #include "JaggedDialect/Transforms/Utils/Cleanup.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -5,6 +5,7 @@
 #include "JaggedDialect/Dialect/Runtime/Runtime.h"
 #include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "JaggedDialect/Transforms/Utils/Limits.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 
 namespace mlir::jagged {
 #define GEN_PASS_DEF_PREPAREENTRIESPASS
@@ -24,20 +25,7 @@ bool jagged::touchesTensors(Operation *op) {
 
 static bool usesTensors(func::FuncOp function) {
   return hasTensors(function.getArgumentTypes()) ||
-         function
-             .walk([](Operation *op) {
-               return touchesTensors(op) ? WalkResult::interrupt()
-                                         : WalkResult::advance();
-             })
-             .wasInterrupted();
-}
-
-SmallVector<func::FuncOp> jagged::getEntries(ModuleOp module) {
-  return llvm::filter_to_vector(
-      module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-        return function->hasAttr(
-            rt::RuntimeDialect::EntryAttrHelper::getNameStr());
-      });
+         anyNested(function, touchesTensors);
 }
 
 /// The functions that `root` calls, directly or not.
@@ -84,7 +72,7 @@ LogicalResult jagged::prepareEntries(ModuleOp module, StringRef name) {
       pickEntries(module, symbols, name);
   if (failed(entries) || failed(verifyLimits(*entries, symbols)))
     return failure();
-  auto isEntry = [&](func::FuncOp function) {
+  auto isPicked = [&](func::FuncOp function) {
     return llvm::is_contained(*entries, function);
   };
   for (func::FuncOp entry : *entries)
@@ -95,18 +83,18 @@ LogicalResult jagged::prepareEntries(ModuleOp module, StringRef name) {
   for (auto function : module.getOps<func::FuncOp>()) {
     SetVector<func::FuncOp> callees;
     collectCallees(function, symbols, callees);
-    if (!isEntry(function) && llvm::none_of(callees, isEntry))
+    if (!isPicked(function) && llvm::none_of(callees, isPicked))
       continue;
     inlineCalls(function, symbols);
     inlined.insert_range(callees);
-    if (isEntry(function))
+    if (isPicked(function))
       function->setAttr(rt::RuntimeDialect::EntryAttrHelper::getNameStr(),
                         TypeAttr::get(function.getFunctionType()));
   }
 
   SmallVector<func::FuncOp> candidates = inlined.takeVector();
   auto eraseIfUnused = [&](func::FuncOp callee) {
-    if (callee.isPublic() || isEntry(callee) ||
+    if (callee.isPublic() || isPicked(callee) ||
         !callee.symbolKnownUseEmpty(module))
       return false;
     symbols.erase(callee);

@@ -66,14 +66,6 @@ private:
 // Kinds of term
 //===----------------------------------------------------------------------===//
 
-static bool isZero(Value term) {
-  if (auto fill = term.getDefiningOp<linalg::FillOp>())
-    term = fill.value();
-  else if (auto splat = term.getDefiningOp<tensor::SplatOp>())
-    term = splat.getInput();
-  return matchPattern(term, m_AnyZeroFloat()) || matchPattern(term, m_Zero());
-}
-
 /// Whether `op` only adds, transposes and converts tensors of one size.
 static bool isLinearMap(linalg::LinalgOp op) {
   auto isInput = [&](Value value) {
@@ -254,7 +246,7 @@ Values RowSummer::joinRows(ArrayRef<Value> tensors) {
 Value RowSummer::sumStoredTerms(Value term, ArrayRef<OpFoldResult> sizes) {
   Value zeros =
       after.filled(sizes, after.constant(getElementTypeOrSelf(term), 0));
-  if (isZero(term))
+  if (isZeroConstant(term))
     return zeros;
   Value terms = addRowResult(term, sizes);
   return after.reduce(terms, 0, zeros, [](DenseBuilder &b, ValueRange x) {
@@ -301,7 +293,7 @@ Value RowSummer::sumTiledScatter(ScatterAddOp op) {
     if (ShapedType::isDynamic(declared))
       result.sizes.push_back(before.index(size));
   Value total = addResult(result, marked);
-  if (isZero(op.getDest()))
+  if (isZeroConstant(op.getDest()))
     return total;
   return after.map(
       sizes, element, {total, sum(op.getDest())},

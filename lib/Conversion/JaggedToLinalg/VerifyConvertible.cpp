@@ -1,5 +1,9 @@
 #include "Entries.h"
 
+#include "EntryLowering.h"
+#include "Epilogues.h"
+#include "Faults.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "JaggedDialect/Transforms/Utils/SizeLabels.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -72,12 +76,18 @@ static LogicalResult verifyOutputMaps(linalg::LinalgOp op) {
 }
 
 static LogicalResult verifyOp(Operation *op) {
+  // The conversion sets these marks itself, and then trusts them.
+  for (StringRef mark :
+       {kInBoundsAttr, kInEpilogueAttr, kStoredAttr, kSummedAttr})
+    if (op->hasAttr(mark))
+      return op->emitOpError("cannot be compiled: the attribute '")
+             << mark << "' is reserved";
   for (Type type : op->getResultTypes())
     if (!isSupportedValue(type) && !isa<PartitionType>(type))
       return op->emitOpError("cannot be compiled: ")
              << type << " is not a supported type";
   Operation *parent = op->getParentOp();
-  if (isHostControlFlow(op) &&
+  if ((isHostControlFlow(op) || isa<arith::SelectOp>(op)) &&
       llvm::any_of(op->getResultTypes(), llvm::IsaPred<PartitionType>))
     return op->emitOpError("cannot be compiled: it gives a partition; give the "
                            "offsets and make the partition from them");
@@ -110,6 +120,8 @@ static LogicalResult verifyOp(Operation *op) {
 }
 
 LogicalResult jagged::verifyConvertible(func::FuncOp entry) {
+  if (!isStraightLine(entry))
+    return entry.emitOpError("cannot be compiled: expected a single block");
   for (Type type : llvm::concat<const Type>(entry.getArgumentTypes(),
                                             entry.getResultTypes()))
     if (!isSupportedValue(type))

@@ -3,6 +3,7 @@
 #include "JaggedDialect/Conversion/KernelCodegen/Attention.h"
 #include "JaggedDialect/Conversion/KernelCodegen/RunningSum.h"
 #include "JaggedDialect/Transforms/Utils/Cleanup.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -288,7 +289,7 @@ jagged::lowerKernels(Operation *root, VectorTarget target,
   });
   // Each copy of a prologue computes more than its user needs.
   root->walk([](func::FuncOp function) {
-    if (function->hasAttr(rt::RuntimeDialect::EntryAttrHelper::getNameStr()))
+    if (isEntry(function))
       removeRedundantOps(function);
   });
   return failure(result.wasInterrupted());

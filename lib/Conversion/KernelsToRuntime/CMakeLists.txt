@@ -8,4 +8,5 @@ jagged_library(JaggedKernelsToRuntime
   PlanWorkspace.cpp
   LINK
   JaggedRuntimeDialect
+  JaggedTransformUtils
   jagged_runtime)

@@ -5,15 +5,6 @@
 
 using namespace mlir;
 
-SmallVector<func::FuncOp> jagged::getEntryFunctions(ModuleOp module) {
-  return llvm::filter_to_vector(
-      module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-        return !function.isExternal() &&
-               function->hasAttr(
-                   rt::RuntimeDialect::EntryAttrHelper::getNameStr());
-      });
-}
-
 SmallVector<Operation *> jagged::getInlineKernels(func::FuncOp entry) {
   SmallVector<Operation *> kernels;
   entry.walk<WalkOrder::PreOrder>([&](Operation *op) {

@@ -1,5 +1,7 @@
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "jagged/codegen_abi.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -49,14 +51,11 @@ static void enterIf(ImplicitLocOpBuilder &b, Value condition) {
 }
 
 static bool canFault(Operation *op) {
-  return op
-      ->walk([](Operation *nested) {
-        bool isSite = isa<rt::FailOp>(nested) &&
-                      (nested->getParentOfType<gpu::LaunchOp>() ||
-                       nested->getParentOfType<scf::ForallOp>());
-        return isSite ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return anyNested(op, [](Operation *nested) {
+    return isa<rt::FailOp>(nested) &&
+           (nested->getParentOfType<gpu::LaunchOp>() ||
+            nested->getParentOfType<scf::ForallOp>());
+  });
 }
 
 /// Makes the kernel do nothing once the record is set.
@@ -192,7 +191,7 @@ static LogicalResult lowerFaults(func::FuncOp entry) {
 namespace {
 struct LowerFaults : jagged::impl::LowerFaultsPassBase<LowerFaults> {
   void runOnOperation() override {
-    for (func::FuncOp entry : getEntryFunctions(getOperation()))
+    for (func::FuncOp entry : getEntries(getOperation()))
       if (failed(lowerFaults(entry)))
         return signalPassFailure();
   }

@@ -1,6 +1,7 @@
 #include "Captures.h"
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -68,7 +69,7 @@ struct OutlineCpuKernels
     : jagged::impl::OutlineCpuKernelsPassBase<OutlineCpuKernels> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    for (func::FuncOp entry : getEntryFunctions(getOperation()))
+    for (func::FuncOp entry : getEntries(getOperation()))
       for (auto [position, kernel] : llvm::enumerate(getInlineKernels(entry)))
         if (failed(outline(kernel, entry, position, symbols)))
           return signalPassFailure();

@@ -1,6 +1,8 @@
 #include "Captures.h"
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -31,14 +33,9 @@ static bool hasOneAxis(gpu::LaunchOp launch) {
 }
 
 static bool synchronizesThreads(gpu::GPUFuncOp kernel) {
-  return kernel
-      .walk([](Operation *op) {
-        return isa<gpu::BarrierOp, NVVM::BarrierOp, NVVM::Barrier0Op,
-                   NVVM::SyncWarpOp, NVVM::MembarOp>(op)
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return anyNested(
+      kernel, llvm::IsaPred<gpu::BarrierOp, NVVM::BarrierOp, NVVM::Barrier0Op,
+                            NVVM::SyncWarpOp, NVVM::MembarOp>);
 }
 
 static LogicalResult outline(Operation *kernel, func::FuncOp entry,
@@ -103,7 +100,7 @@ struct OutlineGpuKernels
     ModuleOp module = getOperation();
     SymbolTable symbols(module);
     SetVector<Operation *> imported;
-    for (func::FuncOp entry : getEntryFunctions(module)) {
+    for (func::FuncOp entry : getEntries(module)) {
       if (getDeviceCode(entry))
         continue;
       OpBuilder b(&getContext());

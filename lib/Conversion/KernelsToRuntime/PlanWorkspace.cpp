@@ -1,5 +1,7 @@
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Lifetimes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -144,15 +146,6 @@ private:
 };
 } // namespace
 
-static bool anyNested(Operation *op, function_ref<bool(Operation *)> matches) {
-  return op
-      ->walk([&](Operation *nested) {
-        return matches(nested) ? WalkResult::interrupt()
-                               : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 /// Whether all that `op` can do is compute values and fail the call.
 static bool onlyComputesOrFails(Operation *op) {
   return !anyNested(op, [](Operation *nested) {
@@ -284,7 +277,7 @@ static void planWorkspace(func::FuncOp entry) {
 namespace {
 struct PlanWorkspace : jagged::impl::PlanWorkspacePassBase<PlanWorkspace> {
   void runOnOperation() override {
-    for (func::FuncOp entry : getEntryFunctions(getOperation())) {
+    for (func::FuncOp entry : getEntries(getOperation())) {
       if (failed(verifyAllocations(entry)))
         return signalPassFailure();
       planWorkspace(entry);

@@ -1,5 +1,7 @@
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Rewrites.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
@@ -21,9 +23,7 @@ using namespace mlir::jagged;
 /// Divides by 1 where the hardware would trap, and then corrects the quotient.
 /// The remainder by 1 is already the 0 that is wanted.
 static void guardDivision(Operation *op) {
-  bool isSigned = isa<arith::DivSIOp, arith::CeilDivSIOp, arith::FloorDivSIOp,
-                      arith::RemSIOp>(op);
-  if (!isSigned && !isa<arith::DivUIOp, arith::CeilDivUIOp, arith::RemUIOp>(op))
+  if (!isIntegerDivision(op))
     return;
   Value divisor = op->getOperand(1);
   APInt known;
@@ -37,7 +37,7 @@ static void guardDivision(Operation *op) {
   Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
   Value isSpecial =
       arith::CmpIOp::create(b, arith::CmpIPredicate::eq, divisor, zero);
-  if (isSigned) {
+  if (isSignedDivision(op)) {
     Value minusOne = arith::SubIOp::create(b, zero, one);
     isSpecial = arith::OrIOp::create(
         b, isSpecial,
@@ -92,7 +92,7 @@ namespace {
 struct LegalizeArithmetic
     : jagged::impl::LegalizeArithmeticPassBase<LegalizeArithmetic> {
   void runOnOperation() override {
-    for (func::FuncOp entry : getEntryFunctions(getOperation()))
+    for (func::FuncOp entry : getEntries(getOperation()))
       if (failed(legalizeEntry(entry)))
         return signalPassFailure();
   }

@@ -1,5 +1,6 @@
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "Libdevice.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
@@ -138,7 +139,7 @@ struct SerializeKernels
   void runOnOperation() override {
     if (failed(verifyOptions()))
       return signalPassFailure();
-    for (func::FuncOp entry : getEntryFunctions(getOperation()))
+    for (func::FuncOp entry : getEntries(getOperation()))
       if (auto kernels =
               dyn_cast_if_present<gpu::GPUModuleOp>(getDeviceCode(entry));
           kernels && failed(replaceWithBinary(kernels)))

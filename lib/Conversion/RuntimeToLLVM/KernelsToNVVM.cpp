@@ -1,6 +1,7 @@
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
 #include "JaggedDialect/Dialect/Tile/Tile.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "SharedLowering.h"
 #include "jagged/codegen_abi.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -121,7 +122,7 @@ namespace {
 struct ConvertKernelsToNVVM
     : jagged::impl::ConvertKernelsToNVVMPassBase<ConvertKernelsToNVVM> {
   void runOnOperation() override {
-    for (func::FuncOp entry : getEntryFunctions(getOperation()))
+    for (func::FuncOp entry : getEntries(getOperation()))
       if (auto module =
               dyn_cast_if_present<gpu::GPUModuleOp>(getDeviceCode(entry));
           module && failed(convertToNVVM(module)))

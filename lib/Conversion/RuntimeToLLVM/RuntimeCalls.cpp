@@ -2,6 +2,7 @@
 
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Dialect/Tile/Tile.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "jagged/codegen_abi.h"
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
 
@@ -152,12 +153,12 @@ struct HostPattern : ConvertOpToLLVMPattern<Op> {
   DescriptorBuilder &descriptor;
 };
 
-struct EntryLowering : HostPattern<func::FuncOp> {
+struct RunLowering : HostPattern<func::FuncOp> {
   using HostPattern::HostPattern;
 
   LogicalResult matchAndRewrite(func::FuncOp op, OpAdaptor,
                                 ConversionPatternRewriter &b) const override {
-    if (!op->hasAttr(rt::RuntimeDialect::EntryAttrHelper::getNameStr()))
+    if (!isEntry(op))
       return failure();
     FailureOr<Block *> body =
         b.convertRegionTypes(&op.getBody(), *getTypeConverter());
@@ -402,7 +403,7 @@ struct LaunchLowering : HostPattern<gpu::LaunchFuncOp> {
 void jagged::populateRuntimeCallPatterns(const LLVMTypeConverter &converter,
                                          DescriptorBuilder &descriptor,
                                          RewritePatternSet &patterns) {
-  patterns.add<EntryLowering, ReturnLowering, FailLowering, ReadLowering,
+  patterns.add<RunLowering, ReturnLowering, FailLowering, ReadLowering,
                ResultLowering, ParallelForLowering, TensorMapLowering,
                MultiprocessorsLowering, LaunchLowering>(converter, descriptor);
   patterns.add<BufferLowering<rt::WorkspaceOp>>(converter, descriptor,

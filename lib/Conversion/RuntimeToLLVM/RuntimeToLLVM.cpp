@@ -1,5 +1,6 @@
 #include "JaggedDialect/Conversion/Entries.h"
 #include "JaggedDialect/Conversion/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "RuntimeCalls.h"
 #include "SharedLowering.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
@@ -88,7 +89,7 @@ struct ConvertRuntimeToLLVM
   void runOnOperation() override {
     ModuleOp module = getOperation();
     SetVector<Operation *> globals;
-    for (func::FuncOp entry : getEntryFunctions(module))
+    for (func::FuncOp entry : getEntries(module))
       if (failed(convertEntry(entry, module, globals)))
         return signalPassFailure();
     if (failed(convert(globals.getArrayRef(), module, /*descriptor=*/nullptr)))

@@ -1,5 +1,6 @@
 #include "JaggedDialect/Transforms/Attention/Access.h"
 
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 
@@ -150,14 +151,6 @@ SmallVector<Access> jagged::traceSources(ArrayRef<Access> roots,
       reach(Access::of(op.getDpsInits()[0], labels, access.loops));
   }
   return reached;
-}
-
-bool jagged::readsElements(OpOperand &use) {
-  Operation *user = use.getOwner();
-  if (auto structured = dyn_cast<linalg::LinalgOp>(user))
-    return structured.payloadUsesValueFromOperand(&use);
-  return isa<linalg::SoftmaxOp>(user) ? use.getOperandNumber() == 0
-                                      : !isa<tensor::DimOp>(user);
 }
 
 void jagged::forEachRead(Operation *op, function_ref<void(Value)> visit) {

@@ -5,6 +5,7 @@
 #include "JaggedDialect/Transforms/Decompose/Decompose.h"
 #include "JaggedDialect/Transforms/Fusion/PoolingChains.h"
 #include "JaggedDialect/Transforms/Passes.h"
+#include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -124,7 +125,7 @@ rewritePairSums(MapRowsOp map,
 }
 
 void jagged::raiseAttention(Operation *root) {
-  mergePoolingChains(root);
+  mergePoolingChains(root, kMaxHeadSize, kFewQueries);
   root->walk([](MapRowsOp map) {
     if (map.getBody()->getOps<linalg::SoftmaxOp>().empty())
       return;
@@ -157,6 +158,9 @@ void jagged::normalizePairSums(MapRowsOp map) {
 namespace {
 struct RaiseAttentionPass
     : jagged::impl::RaiseAttentionPassBase<RaiseAttentionPass> {
-  void runOnOperation() override { raiseAttention(getOperation()); }
+  void runOnOperation() override {
+    for (Operation *root : getEntriesOrRoot(getOperation()))
+      raiseAttention(root);
+  }
 };
 } // namespace

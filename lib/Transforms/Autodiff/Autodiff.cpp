@@ -4,6 +4,7 @@
 
 #include "Builders.h"
 #include "JaggedDialect/Dialect/Jagged/Jagged.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Rules.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -66,13 +67,11 @@ TangentMap jagged::getCapturedTangents(Operation *op,
 }
 
 bool jagged::isRepeatable(Operation *op) {
-  auto stopAtEffect = [](Operation *nested) {
-    bool isHarmless = isa<RequireOp>(nested) ||
-                      nested->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
-                      isMemoryEffectFree(nested);
-    return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
-  };
-  return !op->walk(stopAtEffect).wasInterrupted();
+  return !anyNested(op, [](Operation *nested) {
+    return !isa<RequireOp>(nested) &&
+           !nested->hasTrait<OpTrait::HasRecursiveMemoryEffects>() &&
+           !isMemoryEffectFree(nested);
+  });
 }
 
 /// The ops, in order, through which a derivative may reach `outputs`.

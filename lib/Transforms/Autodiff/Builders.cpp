@@ -19,8 +19,8 @@ Value jagged::getSize(ImplicitLocOpBuilder &b, Value tensor, int64_t axis) {
   return b.createOrFold<tensor::DimOp>(tensor, axis);
 }
 
-OpFoldResult jagged::subtractSizes(ImplicitLocOpBuilder &b, OpFoldResult lhs,
-                                   OpFoldResult rhs) {
+static OpFoldResult subtractSizes(ImplicitLocOpBuilder &b, OpFoldResult lhs,
+                                  OpFoldResult rhs) {
   return getAsOpFoldResult(b.createOrFold<arith::SubIOp>(
       getValueOrCreateConstantIndexOp(b, b.getLoc(), lhs),
       getValueOrCreateConstantIndexOp(b, b.getLoc(), rhs)));

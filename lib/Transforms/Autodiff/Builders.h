@@ -13,8 +13,6 @@ using Sizes = SmallVector<OpFoldResult>;
 
 Sizes getSizes(ImplicitLocOpBuilder &b, Value tensor);
 Value getSize(ImplicitLocOpBuilder &b, Value tensor, int64_t axis);
-OpFoldResult subtractSizes(ImplicitLocOpBuilder &b, OpFoldResult lhs,
-                           OpFoldResult rhs);
 
 Value createFloat(ImplicitLocOpBuilder &b, Type type, double value);
 Value createZeros(ImplicitLocOpBuilder &b, ArrayRef<OpFoldResult> sizes,

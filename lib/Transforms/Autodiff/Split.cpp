@@ -4,6 +4,7 @@
 #include "JaggedDialect/Dialect/Jagged/SizeResolver.h"
 #include "JaggedDialect/Transforms/Decompose/Decompose.h"
 #include "JaggedDialect/Transforms/Utils/Cleanup.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Rules.h"
 #include "Simplify.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -59,15 +60,11 @@ static bool isTensor(Value value) {
 /// Whether only the sizes of `operand` matter to its op.
 static bool isSizeOnly(OpOperand &operand) {
   Operation *owner = operand.getOwner();
-  if (auto op = dyn_cast<linalg::LinalgOp>(owner))
-    return !op.payloadUsesValueFromOperand(&operand) &&
-           (op.isDpsInput(&operand) ||
-            op.getMatchingIndexingMap(&operand).isPermutation());
   if (auto map = dyn_cast<MapRowsOp>(owner))
     return llvm::all_of(
         map.getBody()->getArgument(operand.getOperandNumber()).getUsers(),
         llvm::IsaPred<tensor::DimOp>);
-  return isa<PartitionOp>(owner) && operand.getOperandNumber() == 0;
+  return isa<linalg::LinalgOp, PartitionOp>(owner) && !readsElements(operand);
 }
 
 /// Makes each size a scalar in the function's own block, so that no tensor is
@@ -119,9 +116,8 @@ static bool isCheap(Operation *op) {
 
 /// Whether `tensor` can be had without another one.
 static bool isFree(Value tensor) {
-  return isa_and_present<arith::ConstantOp, linalg::FillOp, tensor::EmptyOp,
-                         tensor::SplatOp, LengthsOp, OffsetsOp>(
-      tensor.getDefiningOp());
+  return isFreeToRemake(tensor) ||
+         isa_and_present<LengthsOp, OffsetsOp>(tensor.getDefiningOp());
 }
 
 Splitter::Splitter(func::FuncOp vjp, FunctionType primal)

@@ -1,5 +1,6 @@
 #include "JaggedDialect/Transforms/Batching/Batching.h"
 
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Rules.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -84,12 +85,9 @@ void Batcher::set(DenseBuilder &b, Value slice, Stack stack) {
 }
 
 bool Batcher::usesMappedValue(Operation *op) const {
-  auto stopAtMapped = [&](Operation *nested) {
-    return getLastAxis(nested->getOperands()) == kShared
-               ? WalkResult::advance()
-               : WalkResult::interrupt();
-  };
-  return op->walk(stopAtMapped).wasInterrupted();
+  return anyNested(op, [&](Operation *nested) {
+    return getLastAxis(nested->getOperands()) != kShared;
+  });
 }
 
 static bool isUnsupportedTensor(Type type) {

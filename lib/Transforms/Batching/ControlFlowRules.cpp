@@ -1,5 +1,6 @@
 // Rules of branches and loops.
 
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Rules.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -11,15 +12,12 @@ using namespace mlir::jagged;
 
 /// Whether `op` makes nothing but scalars, so a `linalg` payload can hold it.
 static bool isScalarCode(Operation *op) {
-  auto stopAtOtherCode = [](Operation *nested) {
+  return !anyNested(op, [](Operation *nested) {
     auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
     bool readsScalars = isa<tensor::DimOp, tensor::ExtractOp>(nested) ||
                         llvm::all_of(nested->getOperandTypes(), isScalar);
-    return readsScalars && llvm::all_of(nested->getResultTypes(), isScalar)
-               ? WalkResult::advance()
-               : WalkResult::interrupt();
-  };
-  return !op->walk(stopAtOtherCode).wasInterrupted();
+    return !readsScalars || !llvm::all_of(nested->getResultTypes(), isScalar);
+  });
 }
 
 /// Has `block` yield its values stacked along `axes`.

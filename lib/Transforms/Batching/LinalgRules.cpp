@@ -2,6 +2,7 @@
 // its last. Operands keep their mapped axis where it is, and shared ones are
 // not repeated.
 
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Rules.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -12,13 +13,6 @@ using namespace mlir;
 using namespace mlir::jagged;
 using linalg::LinalgOp;
 
-/// Whether the elements of `operand` matter, and not only its sizes.
-static bool isRead(LinalgOp op, OpOperand &operand) {
-  return op.payloadUsesValueFromOperand(&operand) ||
-         (op.isDpsInit(&operand) &&
-          !op.getMatchingIndexingMap(&operand).isPermutation());
-}
-
 /// The axis of the result for `init` that keeps the slices behind the loops
 /// that they are behind in the operands.
 static int64_t chooseResultAxis(LinalgOp op, OpOperand &init,
@@ -27,7 +21,7 @@ static int64_t chooseResultAxis(LinalgOp op, OpOperand &init,
   int64_t axis = 0;
   for (OpOperand &operand : op->getOpOperands()) {
     Stack stack = batcher.lookup(operand.get());
-    if (!stack.isMapped() || !isRead(op, operand))
+    if (!stack.isMapped() || !readsElements(operand))
       continue;
     for (AffineExpr loop :
          op.getMatchingIndexingMap(&operand).getResults().take_front(
@@ -87,7 +81,7 @@ static LogicalResult batchStructured(Operation *operation, DenseBuilder &b,
   SetVector<Value> captured = getValuesFromOutside(op->getRegion(0));
   captured.remove_if([&](Value value) { return !batcher.isMapped(value); });
   if (captured.empty() && llvm::none_of(op->getOpOperands(), [&](OpOperand &x) {
-        return batcher.isMapped(x.get()) && isRead(op, x);
+        return batcher.isMapped(x.get()) && readsElements(x);
       })) {
     cloneOnStandIns(op, b, batcher);
     return success();
@@ -128,7 +122,7 @@ static LogicalResult batchStructured(Operation *operation, DenseBuilder &b,
   SmallVector<int64_t> resultAxes;
   for (OpOperand &init : op.getDpsInitsMutable()) {
     int64_t axis = resultAxes.emplace_back(chooseResultAxis(op, init, batcher));
-    Value whole = isRead(op, init)
+    Value whole = readsElements(init)
                       ? batcher.getAt(b, init.get(), axis)
                       : tensor::EmptyOp::create(
                             b,

@@ -33,6 +33,8 @@ static LogicalResult batchScalarOp(Operation *op, DenseBuilder &b,
 
 static LogicalResult batchElementwise(Operation *op, DenseBuilder &b,
                                       Batcher &batcher) {
+  if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<PartitionType>))
+    return refuseMapped(op, "conditions that choose a partition");
   auto isTensor = [](Value value) { return isa<TensorType>(value.getType()); };
   auto tensors = llvm::filter_to_vector(op->getOperands(), isTensor);
   if (tensors.empty())

@@ -18,7 +18,17 @@ namespace mlir::jagged {
 using namespace mlir;
 using namespace mlir::jagged;
 
+/// Upstream's softmax may also be of buffers, or of any element type.
+static bool isFloatTensor(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && isa<FloatType>(tensor.getElementType());
+}
+
 LogicalResult jagged::decompose(RewriterBase &rewriter, Operation *op) {
+  if (isa<linalg::SoftmaxOp>(op) &&
+      (op->getNumResults() != 1 ||
+       !llvm::all_of(op->getOperandTypes(), isFloatTensor)))
+    return failure();
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<ToPaddedOp, FromPaddedOp, ReduceOp, BroadcastOp, SoftmaxOp,
             DenseBmmOp, JaggedBmmOp, IndexSelectOp, PermuteOp, ArgmaxOp,

@@ -24,6 +24,10 @@ Value buildDecomposition(DenseBuilder &b, LogSumExpOp op);
 SmallVector<Value> buildDecomposition(DenseBuilder &b, TopKOp op);
 Value buildDecomposition(DenseBuilder &b, linalg::SoftmaxOp op);
 
+/// Combines the entries along `axis` with the scalar `start`, in its type.
+Value reduceAlong(DenseBuilder &b, Value tensor, int64_t axis,
+                  arith::AtomicRMWKind kind, Value start);
+
 } // namespace mlir::jagged
 
 #endif // JAGGED_LIB_TRANSFORMS_DECOMPOSE_DECOMPOSITIONS_H

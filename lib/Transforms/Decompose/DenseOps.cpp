@@ -34,8 +34,8 @@ static Value mapAlong(DenseBuilder &b, Value tensor, int64_t axis,
       .getResult(0);
 }
 
-static Value reduceAlong(DenseBuilder &b, Value tensor, int64_t axis, Kind kind,
-                         Value start) {
+Value jagged::reduceAlong(DenseBuilder &b, Value tensor, int64_t axis,
+                          Kind kind, Value start) {
   SmallVector<OpFoldResult> sizes = b.sizes(tensor);
   sizes.erase(sizes.begin() + axis);
   return b.reduce(

@@ -16,16 +16,6 @@ static arith::AtomicRMWKind getCombiner(ReduceKind kind, Type element) {
   return isFloat ? Kind::addf : Kind::addi;
 }
 
-static Value reduceRow(DenseBuilder &b, Value row, arith::AtomicRMWKind kind,
-                       Value identity) {
-  SmallVector<OpFoldResult> sizes = b.sizes(row);
-  return b.reduce(row, 0, b.filled(ArrayRef(sizes).drop_front(), identity),
-                  [&](DenseBuilder &b, ValueRange x) {
-                    return arith::getReductionOp(kind, b, b.getLoc(), x[0],
-                                                 x[1]);
-                  });
-}
-
 Value jagged::buildDecomposition(DenseBuilder &b, ReduceOp op) {
   Type element = op.getType().getElementType();
   Type wide = getAccumulatorType(element);
@@ -33,8 +23,8 @@ Value jagged::buildDecomposition(DenseBuilder &b, ReduceOp op) {
   bool isMean = op.getKind() == ReduceKind::Mean;
 
   auto buildRow = [&](DenseBuilder &b, Value, ValueRange x) {
-    Value total = reduceRow(b, x[0], kind,
-                            arith::getIdentityValue(kind, wide, b, b.getLoc()));
+    Value total = reduceAlong(
+        b, x[0], 0, kind, arith::getIdentityValue(kind, wide, b, b.getLoc()));
     if (!isMean && !op.getEmpty())
       return b.convertElements(total, element);
     Value length = b.convert(b.index(b.size(x[0], 0)), b.getI64Type());
@@ -80,13 +70,13 @@ static Value softmaxOfRow(DenseBuilder &b, Value row) {
   // is skipped here, and spreads through the sum.
   Value lowest = arith::ConstantFloatOp::create(
       b, wide, APFloat::getLargest(wide.getFloatSemantics(), true));
-  Value peak = reduceRow(b, row, Kind::maxnumf, lowest);
+  Value peak = reduceAlong(b, row, 0, Kind::maxnumf, lowest);
   Value powers =
       b.map(sizes, wide, {row, peak}, [&](DenseBuilder &b, ValueRange x) {
         return math::ExpOp::create(
             b, arith::SubFOp::create(b, b.convert(x[0], wide), x[1]));
       });
-  Value total = reduceRow(b, powers, Kind::addf, zero);
+  Value total = reduceAlong(b, powers, 0, Kind::addf, zero);
   Value scale =
       b.map(b.sizes(total), wide, total, [&](DenseBuilder &b, ValueRange x) {
         Value one = b.constant(wide, 1);

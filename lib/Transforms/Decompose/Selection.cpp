@@ -75,8 +75,6 @@ SmallVector<Value> jagged::buildDecomposition(DenseBuilder &b, PermuteOp op) {
     resultLengths = b.mergeLeadingAxes(resultLengths, 2);
   SmallVector<Value> results = {
       b.castTo(resultLengths, op.getResultLengths().getType())};
-  if (op.getValues().empty())
-    return results;
 
   Value totals = sumLengthsOfKeys(b, lengths);
   Value byKey =

@@ -2,6 +2,7 @@
 
 #include "Inlining.h"
 #include "JaggedDialect/Dialect/Jagged/SizeResolver.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Uses.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -81,11 +82,6 @@ static bool isComputedByElement(Operation *op) {
          OpTrait::hasElementwiseMappableTraits(op);
 }
 
-static bool isUniform(Value tensor) {
-  return isa_and_present<arith::ConstantOp, linalg::FillOp, tensor::EmptyOp,
-                         tensor::SplatOp>(tensor.getDefiningOp());
-}
-
 //===----------------------------------------------------------------------===//
 // Producers
 //===----------------------------------------------------------------------===//
@@ -124,7 +120,7 @@ Work::Work(Value tensor) {
   reached.insert({tensor, false});
   for (size_t i = 0; i < reached.size(); ++i) {
     auto [value, isTerm] = reached[i];
-    if (isUniform(value))
+    if (isFreeToRemake(value))
       continue;
     Operation *op = value.getDefiningOp();
     canFail |= op && op->getBlock() == tensor.getParentBlock() &&
@@ -300,7 +296,7 @@ bool fusion::isWorthInlining(OpResult tensor, ArrayRef<BlockArgument> rows) {
         return row.getOwner()->getOperations().size() > kMaxBodyOps;
       }))
     return false;
-  if (isUniform(tensor))
+  if (isFreeToRemake(tensor))
     return true;
   auto producer = dyn_cast<MapRowsOp>(tensor.getOwner());
   Work work(producer ? producer.getYieldedValues()[tensor.getResultNumber()]

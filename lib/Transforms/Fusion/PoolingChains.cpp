@@ -1,7 +1,6 @@
 #include "JaggedDialect/Transforms/Fusion/PoolingChains.h"
 
 #include "Inlining.h"
-#include "JaggedDialect/Transforms/Attention/PairSum.h"
 #include "JaggedDialect/Transforms/Decompose/Decompose.h"
 #include "JaggedDialect/Transforms/Utils/Cleanup.h"
 #include "RoundTrips.h"
@@ -44,8 +43,9 @@ static OpTy findProducer(Value tensor, JaggedBmmOp last,
 }
 
 /// The ops that give the weights of `last`, from the last to the first.
-static SmallVector<Operation *> findChain(JaggedBmmOp last) {
-  auto isNarrow = [](Value tensor, int64_t most = kMaxHeadSize) {
+static SmallVector<Operation *> findChain(JaggedBmmOp last, int64_t maxHeadSize,
+                                          int64_t maxQueries) {
+  auto isNarrow = [](Value tensor, int64_t most) {
     return 1 < getWidth(tensor) && getWidth(tensor) <= most;
   };
   for (auto [weights, values] : {std::pair(last.getLhs(), last.getRhs()),
@@ -54,8 +54,9 @@ static SmallVector<Operation *> findChain(JaggedBmmOp last) {
     auto softmax = findProducer<SoftmaxOp>(weights, last, chain);
     auto first = findProducer<DenseBmmOp>(
         softmax ? softmax.getValues() : weights, last, chain);
-    if (first && isNarrow(first.getLhs()) && isNarrow(values) &&
-        (softmax ? getWidth(weights) != 1 : isNarrow(weights, kFewQueries)))
+    if (first && isNarrow(first.getLhs(), maxHeadSize) &&
+        isNarrow(values, maxHeadSize) &&
+        (softmax ? getWidth(weights) != 1 : isNarrow(weights, maxQueries)))
       return chain;
   }
   return {};
@@ -92,11 +93,12 @@ static Operation *convertToRows(Operation *op) {
   return next->getPrevNode();
 }
 
-void jagged::mergePoolingChains(Operation *root) {
+void jagged::mergePoolingChains(Operation *root, int64_t maxHeadSize,
+                                int64_t maxQueries) {
   SmallVector<JaggedBmmOp> products;
   root->walk([&](JaggedBmmOp op) { products.push_back(op); });
   for (JaggedBmmOp last : products) {
-    SmallVector<Operation *> chain = findChain(last);
+    SmallVector<Operation *> chain = findChain(last, maxHeadSize, maxQueries);
     if (chain.empty())
       continue;
     auto map = cast<MapRowsOp>(convertToRows(last));

@@ -1,5 +1,6 @@
 #include "Slack.h"
 
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "RowwiseOp.h"
 #include "Uses.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -106,8 +107,7 @@ Attribute SlackFolder::foldResult(OpResult result, bool everywhere) {
 }
 
 bool fusion::canZeroSlack(Value tensor, Value partition) {
-  if (auto op = partition.getDefiningOp<PartitionOp>();
-      op && op.getExact() && op.getLengths())
+  if (hasNoSlack(partition))
     return true;
   if (llvm::all_of(getReads(tensor), [&](OpOperand *read) {
         BlockArgument row = getRowOf(*read);

@@ -1,6 +1,7 @@
 #include "Uses.h"
 
 #include "JaggedDialect/Dialect/Jagged/SizeResolver.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -25,17 +26,8 @@ RowInput fusion::getInputOf(BlockArgument row) {
 }
 
 bool fusion::isRead(OpOperand &use) {
-  Operation *user = use.getOwner();
-  if (BlockArgument row = getRowOf(use))
-    return llvm::any_of(row.getUses(), isRead);
-  // An output shows through wherever no iteration writes it.
-  if (auto structured = dyn_cast<linalg::LinalgOp>(user))
-    return structured.payloadUsesValueFromOperand(&use) ||
-           (structured.isDpsInit(&use) &&
-            !structured.getMatchingIndexingMap(&use).isPermutation());
-  if (auto partition = dyn_cast<PartitionOp>(user))
-    return &use == &partition.getBoundsMutable();
-  return !isa<tensor::DimOp>(user);
+  BlockArgument row = getRowOf(use);
+  return row ? llvm::any_of(row.getUses(), isRead) : readsElements(use);
 }
 
 SmallVector<OpOperand *> fusion::getReads(Value tensor) {
@@ -87,17 +79,9 @@ static bool failsOnItsOwn(Operation *op) {
     return !scatter.getDrop();
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
     return !extract.getIndices().empty();
-  if (isa<arith::RemSIOp, arith::RemUIOp, arith::FloorDivSIOp, arith::DivSIOp,
-          arith::DivUIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(op))
+  if (isIntegerDivision(op))
     return !matchPattern(op->getOperand(1), m_NonZero());
   return isa<tensor::InsertOp>(op) || !isMemoryEffectFree(op);
 }
 
-bool fusion::canFail(Operation *op) {
-  return op
-      ->walk([](Operation *nested) {
-        return failsOnItsOwn(nested) ? WalkResult::interrupt()
-                                     : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
+bool fusion::canFail(Operation *op) { return anyNested(op, failsOnItsOwn); }

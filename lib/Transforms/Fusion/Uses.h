@@ -7,6 +7,7 @@
 
 namespace mlir::jagged::fusion {
 
+/// As `readsElements`, but an input of a `map_rows` is read only if its row is.
 bool isRead(OpOperand &use);
 SmallVector<OpOperand *> getReads(Value tensor);
 

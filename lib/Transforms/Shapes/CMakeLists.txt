@@ -4,4 +4,4 @@ jagged_library(JaggedShapes
   ShapeEmitter.cpp
   ShapeFunctions.cpp
   SizeFacts.cpp
-  LINK JaggedDialect JaggedRuntimeDialect JaggedTransformUtils)
+  LINK JaggedDialect JaggedTransformUtils)

@@ -5,7 +5,6 @@
 
 #include "JaggedDialect/Dialect/Jagged/Jagged.h"
 #include "JaggedDialect/Dialect/Jagged/SizeResolver.h"
-#include "JaggedDialect/Dialect/Runtime/Runtime.h"
 #include "JaggedDialect/Transforms/Passes.h"
 #include "JaggedDialect/Transforms/Shapes/Shapes.h"
 #include "JaggedDialect/Transforms/Utils/Functions.h"
@@ -397,10 +396,6 @@ void jagged::insertChecks(func::FuncOp function) {
 namespace {
 struct InsertChecksPass : jagged::impl::InsertChecksPassBase<InsertChecksPass> {
   void runOnOperation() override {
-    auto isEntry = [](func::FuncOp function) {
-      return function->hasAttr(
-          rt::RuntimeDialect::EntryAttrHelper::getNameStr());
-    };
     auto functions = getOperation().getOps<func::FuncOp>();
     bool hasEntries = llvm::any_of(functions, isEntry);
     for (func::FuncOp function : functions)

@@ -4,6 +4,7 @@
 #include "JaggedDialect/Dialect/Jagged/SizeResolver.h"
 #include "JaggedDialect/Transforms/Shapes/Shapes.h"
 #include "JaggedDialect/Transforms/Utils/Functions.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -30,16 +31,6 @@ FailureOr<SmallVector<Type>> jagged::getShapeArgumentTypes(Type type) {
     return failure();
   return SmallVector<Type>(getNumSizes(type),
                            IndexType::get(type.getContext()));
-}
-
-static bool isSignedDivision(Operation *op) {
-  return isa<arith::DivSIOp, arith::CeilDivSIOp, arith::FloorDivSIOp,
-             arith::RemSIOp>(op);
-}
-
-static bool isDivision(Operation *op) {
-  return isSignedDivision(op) ||
-         isa<arith::DivUIOp, arith::CeilDivUIOp, arith::RemUIOp>(op);
 }
 
 namespace {
@@ -121,7 +112,7 @@ void ShapeEmitter::emitChecks(Block &block, Value skipped) {
       emitChecks(*choice.thenBlock(), either(notTaken, skipped));
       if (Block *otherwise = choice.elseBlock())
         emitChecks(*otherwise, either(taken, skipped));
-    } else if (isDivision(&op)) {
+    } else if (isIntegerDivision(&op)) {
       Value lhs = emit({op.getOperand(0)}), rhs = emit({op.getOperand(1)});
       if (lhs && rhs)
         checks.push_back(
@@ -242,7 +233,7 @@ Value ShapeEmitter::emitScalarOp(OpResult result) {
                         operands);
 
   // The code goes on after a failed check, so it must not trap.
-  if (isDivision(op)) {
+  if (isIntegerDivision(op)) {
     Type type = result.getType();
     Value defined = emitIsDefined(op, operands[0], operands[1]);
     operands[1] = b.createOrFold<arith::SelectOp>(

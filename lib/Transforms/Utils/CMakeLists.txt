@@ -4,6 +4,7 @@ jagged_library(JaggedTransformUtils
   Functions.cpp
   Limits.cpp
   Logistic.cpp
+  Ops.cpp
   Patterns.cpp
   Reduction.cpp
   SizeLabels.cpp

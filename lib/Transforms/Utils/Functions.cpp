@@ -2,6 +2,7 @@
 
 #include "JaggedDialect/Dialect/Jagged/Jagged.h"
 #include "JaggedDialect/Dialect/Runtime/Runtime.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
@@ -30,18 +31,24 @@ FailureOr<func::FuncOp> jagged::addFunctionAfter(func::FuncOp origin,
 }
 
 bool jagged::holdsJaggedOps(func::FuncOp function) {
-  auto stopAtJaggedOp = [](Operation *op) {
-    return isa_and_nonnull<JaggedDialect>(op->getDialect())
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  return function.walk(stopAtJaggedOp).wasInterrupted();
+  return anyNested(function, [](Operation *op) {
+    return isa_and_nonnull<JaggedDialect>(op->getDialect());
+  });
+}
+
+bool jagged::isEntry(func::FuncOp function) {
+  return !function.isExternal() &&
+         function->hasAttr(rt::RuntimeDialect::EntryAttrHelper::getNameStr());
+}
+
+SmallVector<func::FuncOp> jagged::getEntries(ModuleOp module) {
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), isEntry);
 }
 
 SmallVector<Operation *> jagged::getEntriesOrRoot(Operation *root) {
   SmallVector<Operation *> entries;
   root->walk<WalkOrder::PreOrder>([&](func::FuncOp function) {
-    if (function->hasAttr(rt::RuntimeDialect::EntryAttrHelper::getNameStr()))
+    if (isEntry(function))
       entries.push_back(function);
     return WalkResult::skip();
   });

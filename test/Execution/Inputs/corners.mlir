@@ -136,3 +136,18 @@ func.func @decay(%x: !vector, %times: !vector) -> !vector {
   %y = jagged.decayed_cumsum %x at %times : !vector, !vector -> !vector
   return %y : !vector
 }
+
+// The last of `%x` or, if that is empty, the row sums. The payload never reads them.
+func.func @last_or_sums(%x: tensor<?x?xf32>, %v: tensor<?xf32>, %offsets: tensor<?xi64>) -> tensor<?xf32> {
+  %rows = jagged.partition %v by %offsets : tensor<?xf32>, tensor<?xi64>
+  %sums = jagged.reduce sum %v over %rows : tensor<?xf32> -> tensor<?xf32>
+  %y = linalg.reduce ins(%x : tensor<?x?xf32>) outs(%sums : tensor<?xf32>) dimensions = [1]
+    (%element: f32, %unread: f32) { linalg.yield %element : f32 }
+  return %y : tensor<?xf32>
+}
+
+func.func @to_floats(%x: tensor<?xi64>) -> (tensor<?xf32>, tensor<?xf32>) {
+  %signed = arith.sitofp %x : tensor<?xi64> to tensor<?xf32>
+  %unsigned = arith.uitofp %x : tensor<?xi64> to tensor<?xf32>
+  return %signed, %unsigned : tensor<?xf32>, tensor<?xf32>
+}

@@ -130,3 +130,15 @@ func.func @f(%x: f32, %y: f32) -> (f32, f32) {
   %mapped = call @external(%y) : (f32) -> f32
   return %shared, %mapped : f32, f32
 }
+
+// -----
+
+func.func private @f(%rows: !jagged.partition, %first: i1) -> index {
+  %offsets = jagged.offsets %rows : tensor<?xi64>
+  %extent = jagged.extent %rows
+  %other = jagged.partition %extent by %offsets : index, tensor<?xi64>
+  // expected-error @+1 {{cannot have mapped conditions that choose a partition}}
+  %chosen = arith.select %first, %rows, %other : !jagged.partition
+  %count = jagged.num_rows %chosen
+  return %count : index
+}

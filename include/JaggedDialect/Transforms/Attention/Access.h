@@ -57,8 +57,6 @@ Sources filterSources(const Sources &sources, Value scalar);
 /// `roots` and their sources, and so on, each once.
 SmallVector<Access> traceSources(ArrayRef<Access> roots, SizeLabels &labels);
 
-/// Whether a use of a tensor reads its elements.
-bool readsElements(OpOperand &use);
 /// Calls `visit` with each value whose contents `op` reads, in regions too.
 void forEachRead(Operation *op, function_ref<void(Value)> visit);
 /// Whether `op`, which has one source, only moves and converts its elements.

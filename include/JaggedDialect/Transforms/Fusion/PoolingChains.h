@@ -7,8 +7,10 @@ namespace mlir::jagged {
 
 /// Makes one `map_rows` of each `dense_bmm`, optional `softmax` and
 /// `jagged_bmm` that only feed each other, with any elementwise code between
-/// them, if their widths are ones that attention is tiled for.
-void mergePoolingChains(Operation *root);
+/// them, if attention is tiled for their widths: heads of up to `maxHeadSize`
+/// and, without a softmax, up to `maxQueries`.
+void mergePoolingChains(Operation *root, int64_t maxHeadSize,
+                        int64_t maxQueries);
 
 } // namespace mlir::jagged
 

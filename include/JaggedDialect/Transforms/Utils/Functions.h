@@ -18,7 +18,11 @@ FailureOr<func::FuncOp> addFunctionAfter(func::FuncOp origin, StringRef name,
 
 bool holdsJaggedOps(func::FuncOp function);
 
-/// The functions in `root` that are marked as entries or, if none is, `root`.
+/// Whether `function` has a body and is marked `jagged_rt.entry`.
+bool isEntry(func::FuncOp function);
+SmallVector<func::FuncOp> getEntries(ModuleOp module);
+
+/// The entries in `root` or, if there is none, `root`.
 SmallVector<Operation *> getEntriesOrRoot(Operation *root);
 
 /// Whether `function` is one block that ends in `func.return`.
