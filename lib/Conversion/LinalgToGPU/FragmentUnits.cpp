@@ -45,20 +45,27 @@ std::optional<StoredFactor> StoredFactor::find(const Attention &attention,
   StoredFactor found{&attention, factor.stage, load, view};
   unsigned tokenLoop =
       factor.isHeld ? attention.heldLoop : attention.streamedLoop;
-  std::optional<size_t> columnAxis;
+  std::optional<size_t> columnAxis, tokenAxis;
   Dependences dependences;
   for (auto [axis, index] : llvm::enumerate(load.getIndices())) {
     if (!columnAxis && isIndexOf(index, attention.columnLoop))
       columnAxis = axis;
-    else if (!found.pitch && isIndexOf(index, tokenLoop))
-      found.pitch = view.getMixedStrides()[axis];
+    else if (!tokenAxis && isIndexOf(index, tokenLoop))
+      tokenAxis = axis;
     else if (dependences.has(index, Dependences::Held | Dependences::Streamed |
                                         Dependences::Column))
       return std::nullopt;
   }
-  if (!columnAxis || !found.pitch)
+  if (!columnAxis || !tokenAxis)
     return std::nullopt;
   found.runLength = getRunLength(view, *columnAxis, factor.width);
+  std::optional<int64_t> numHeld = getConstantIntValue(attention.heldSize);
+  found.isTransposed = !found.runLength && factor.isHeld && numHeld &&
+                       element.getIntOrFloatBitWidth() == 16;
+  if (found.isTransposed)
+    found.runLength = getRunLength(view, *tokenAxis, *numHeld);
+  found.pitch =
+      view.getMixedStrides()[found.isTransposed ? *columnAxis : *tokenAxis];
   if (found.runLength * element.getIntOrFloatBitWidth() < 32)
     return std::nullopt;
   return found;
@@ -104,7 +111,9 @@ tile::SharedType FragmentUnits::getTileType(unsigned number) const {
     for (const Stage *stage : attention.streamedStores)
       columns = std::max<int64_t>(
           columns, llvm::alignTo(attention.getNumColumns(*stage), kChunk));
-  return getShared(factor.isHeld ? numHeld : tileTokens, columns);
+  int64_t tokens = factor.isHeld ? numHeld : tileTokens;
+  return isTransposed(number) ? getShared(columns, tokens)
+                              : getShared(tokens, columns);
 }
 
 int64_t FragmentUnits::countBytes(bool isHeld) const {
@@ -131,11 +140,21 @@ Value FragmentUnits::getTile(unsigned factor, Value slot) const {
       b, type, b.add(b.mul(slot, type.getBytes()), offsets[factor]));
 }
 
-/// The first columns of a tile are a tile too.
+Value FragmentUnits::getOperand(unsigned factor, Value slot) const {
+  Value tile = getTile(factor, slot);
+  return isTransposed(factor) ? transpose(tile) : tile;
+}
+
+/// The first columns of a tile are a tile too, and so are the first lines of
+/// one panel.
 Value FragmentUnits::getScoreTile(unsigned factor, Value slot) const {
   Value tile = getTile(factor, slot);
-  tile.setType(getShared(getTileType(factor).getRows(),
-                         llvm::alignTo(attention.factors[factor].width, 16)));
+  int64_t width = llvm::alignTo(attention.factors[factor].width, 16);
+  if (isTransposed(factor)) {
+    tile.setType(getShared(width, numHeld));
+    return transpose(tile);
+  }
+  tile.setType(getShared(getTileType(factor).getRows(), width));
   return tile;
 }
 

@@ -10,7 +10,8 @@
 
 namespace mlir::jagged::cuda {
 
-/// A factor that is a matrix in memory as it is, with adjacent columns.
+/// A factor that is a matrix in memory as it is, with adjacent columns. A fixed
+/// set of held tokens of 16 bits may be adjacent instead, as in pooling.
 class StoredFactor {
 public:
   /// Nothing unless it has type `element`, and runs of at least 4 bytes.
@@ -24,9 +25,11 @@ public:
   const Stage *stage;
   memref::LoadOp load;
   memref::ReinterpretCastOp view;
-  /// From one token to the next.
+  /// Whether its lines, in memory and in its tile, run along the tokens.
+  bool isTransposed = false;
+  /// From one line to the next.
   OpFoldResult pitch = {};
-  /// So many columns, up to 16 bytes, are always aligned to their size.
+  /// So many elements, up to 16 bytes, are always aligned to their size.
   int64_t runLength = 1;
 };
 
@@ -58,13 +61,19 @@ protected:
   tile::SharedType getShared(int64_t rows, int64_t columns) const {
     return b.getType<tile::SharedType>(rows, columns, narrow, false);
   }
+  bool isTransposed(unsigned factor) const {
+    return stored[factor] && stored[factor]->isTransposed;
+  }
+  /// As it is stored.
   tile::SharedType getTileType(unsigned factor) const;
   /// The bytes of one slot of all held factors, or of all streamed ones.
   int64_t countBytes(bool isHeld) const;
   /// Gives each factor its slots, from the start of shared memory on.
   void placeFactors(int64_t numHeldSlots, int64_t numStreamedSlots);
   Value getTile(unsigned factor, Value slot) const;
-  /// A factor of a score, with only the columns that it has.
+  /// With a row for each token.
+  Value getOperand(unsigned factor, Value slot) const;
+  /// The same for a factor of a score, with only the columns that it has.
   Value getScoreTile(unsigned factor, Value slot) const;
   Value transpose(Value tile) const;
   /// The weights in the type of the factors.

@@ -45,7 +45,8 @@ bool RingAttention::fitRings() {
 
 bool RingAttention::fit() {
   auto canFetch = [&](std::optional<StoredFactor> factor) {
-    return factor && factor->runLength == kVectorBytes / 2 &&
+    return factor && !factor->isTransposed &&
+           factor->runLength == kVectorBytes / 2 &&
            canDescribe(attention.kernel, factor->view.getSource(),
                        factor->pitch);
   };

@@ -147,16 +147,18 @@ void TensorCoreUnits::fill(const AttentionTask &task, bool isHeld,
     if (const std::optional<StoredFactor> &input = stored[number])
       source.locate = [&, start = input->locate(b, task),
                        pitch = task.row.lookupSize(input->pitch)](
-                          Value token, Value column) -> BufferElement {
+                          Value line, Value position) -> BufferElement {
         return {start.buffer,
-                b.add(b.add(start.position, column), b.mul(token, pitch))};
+                b.add(b.add(start.position, position), b.mul(line, pitch))};
       };
     else
       source.compute = [&](Value token, Value column) {
         return computeRun(task, number, token, column);
       };
-    fillTile(b, *launch, getTile(number, inSlot), tokens,
-             {b.index(0), b.index(factor.width)}, source);
+    TokenRange lines = tokens, positions = {b.index(0), b.index(factor.width)};
+    if (isTransposed(number))
+      std::swap(lines, positions);
+    fillTile(b, *launch, getTile(number, inSlot), lines, positions, source);
   }
 }
 
@@ -176,7 +178,7 @@ void TensorCoreUnits::start(const AttentionTask &task, TokenRange streamed) {
   if (countPasses() > 1)
     launch->barrier();
   b.when(b.lt(streamed.first, streamed.last), [&] {
-    // Pooling's queries go through registers, so the copies start first.
+    // A held factor may go through registers, so the copies start first.
     if (numSlots > 1)
       fill(task, /*isHeld=*/false, streamed, b.index(0));
     fill(task, /*isHeld=*/true, task.held, b.index(0));
@@ -264,8 +266,9 @@ Registers TensorCoreUnits::sumOverHeld(unsigned number,
   Value token = getOwnRow();
   Value weights = transpose(getWeights(
       number + narrow.isF32(), getShared(kRows, width), b.div(token, width)));
-  return multiply(weights, b.rem(token, width), getTile(sum.factor, b.index(0)),
-                  column, splat(b.constant(attention.element, 0), kChunk));
+  return multiply(weights, b.rem(token, width),
+                  getOperand(sum.factor, b.index(0)), column,
+                  splat(b.constant(attention.element, 0), kChunk));
 }
 
 std::unique_ptr<AttentionUnits>
