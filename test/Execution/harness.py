@@ -268,7 +268,7 @@ def assert_close(actual: Array, expected: ArrayLike, tolerance: float, name: str
 
 
 class ExecutionTest(unittest.TestCase):
-    targets = TARGETS
+    targets = tuple(TARGETS)
 
     def check(
         self,
@@ -287,7 +287,7 @@ class ExecutionTest(unittest.TestCase):
         The default tolerance is that of `!T`. With `unfused`, each compiled
         target also runs without fusion.
         """
-        targets = self.targets + UNFUSED_TARGETS * unfused
+        targets = [*self.targets, *UNFUSED_TARGETS * unfused]
         ir = specialize(ir, **aliases)
         if tolerance is None:
             tolerance = TOLERANCES.get(aliases.get("T", "f32"), 0)
