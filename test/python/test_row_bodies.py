@@ -60,6 +60,16 @@ def test_gradient_of_a_narrow_norm_is_summed_in_f32():
     assert values.grad.abs().max() < 1e-5
 
 
+def test_bounds_have_this_pytorchs_gradients_at_ties():
+    def body(x, y):
+        x, y = x.round().detach() + (x - x.detach()), y.round().detach() + (y - y.detach())
+        gaps = x.masked_fill(x > 0, math.nan), y.masked_fill(y < 0, math.nan)
+        bounded = x.clamp(min=y), x.clamp(max=y), x.fmax(gaps[1]), gaps[0].fmin(y)
+        return torch.stack(bounded, 1)
+
+    check(body)
+
+
 def test_modules():
     torch.manual_seed(0)
     net = nn.Sequential(

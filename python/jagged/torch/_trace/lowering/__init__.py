@@ -1,6 +1,6 @@
 """The IR of ATen ops. Importing a module here registers its ops."""
 
-from . import indexing, nn, pointwise, reductions, shapes, views  # noqa: F401
+from . import bounds, indexing, nn, pointwise, reductions, shapes, views  # noqa: F401
 from .factories import constant_tensor
 from .registry import DECOMPOSITIONS, LOWERINGS, VIEWS
 

@@ -126,8 +126,6 @@ _register(
     trunc=_rounding("trunc"),
     maximum=Scalar.maximum,
     minimum=Scalar.minimum,
-    fmax=lambda a, b: select((a >= b) | b.ne(b), a, b),
-    fmin=lambda a, b: select((a <= b) | b.ne(b), a, b),
     fmod=Scalar.fmod,
     remainder=operator.mod,
     floor_divide=_floor_divide,
@@ -226,21 +224,6 @@ def _round(x: Value, decimals: int = 0) -> Value:
     if decimals == 0:
         return apply(_rounding("roundeven"), x)
     return _on_floats(lambda x, scale: (x * scale).math("roundeven") / scale, x, 10.0**decimals)
-
-
-@lowers("clamp", "clamp_min")
-def _clamp(x: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
-    dtype = result_type(x, *(bound for bound in (min, max) if bound is not None))
-    if min is not None:
-        x = apply(lambda x, low: select((x >= low) | x.ne(x), x, low), x, min, common=dtype)
-    if max is not None:
-        x = apply(lambda x, high: select((x <= high) | x.ne(x), x, high), x, max, common=dtype)
-    return x
-
-
-@lowers("clamp_max")
-def _clamp_max(x: Value, max: Operand) -> Value:
-    return _clamp(x, None, max)
 
 
 @lowers("where")
