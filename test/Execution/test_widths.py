@@ -25,7 +25,7 @@ func.func @f(%x: !X, %p: !P, %o: tensor<?x!I>, %cap: index) -> (!P, !X, !X) {
   return %padded, %packed, %sums : !P, !X, !X
 }"""
 
-# No floor under the maximum, and a variance, which has to wait for the whole row's mean.
+# No floor under the maximum, and a minimum, which has to wait for that of the whole row.
 STATISTICS = """
 !X = tensor<?x4xf32>
 func.func @f(%x: !X, %o: tensor<?x!I>) -> (!X, !X) {
@@ -41,8 +41,8 @@ func.func @f(%x: !X, %o: tensor<?x!I>) -> (!X, !X) {
 
 # Around what a warp takes, what a block keeps in one, two and four parts, and a row that is cut.
 LONG = [32, 33, 0, 64, 65, 256, 3, 257, 512, 513, 1024, 1025]
-# Parts of warps take these rows, but for one.
-SHORT = [4, 5, 0, 8, 9, 32, 70, 1, 17, 2, *[0] * 40, 3]
+# Parts of warps take most of these rows, and whole warps or a block the others.
+SHORT = [4, 5, 0, 8, 9, 32, 70, 1, 17, 2, *[0] * 40, 33, 64, 3]
 
 
 class WidthsTest(ExecutionTest):
@@ -67,6 +67,11 @@ class WidthsTest(ExecutionTest):
         self.check_softmax([*LONG, 4097], 3, cap=3000, type="bf16")
         self.check_copies_and_sums([*SHORT, 1024, 1025, 16385], 1, cap=45, type="bf16")
         self.check_copies_and_sums(LONG, 3, cap=70)
+
+    def test_mostly_empty_rows(self):
+        lengths = np.zeros(700, int)
+        lengths[[0, 1, 31, 32, 255, 256, 300, 699]] = [65, 64, 2048, 90, 2049, 1, 513, 512]
+        self.check_softmax(lengths, 1, cap=600)
 
     def test_dynamic_widths(self):
         self.check_softmax(SHORT, 40, cap=20, declared="?")

@@ -7,7 +7,8 @@
 //
 // An item is a vector of one token. If those would be narrow, it is a *run*:
 // what one row has of an aligned 16 bytes of the output, across tokens. So a
-// search is paid as rarely, and the thread's first load fetches the others too.
+// search is paid as rarely. An input that lies like the output is loaded as a
+// vector; of any other, the thread's first load brings the rest into the cache.
 
 #include "Launch.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -172,11 +173,13 @@ struct Factors {
 };
 } // namespace
 
-/// Whether the stage writes its points one after another.
-static bool hasContiguousOutput(const Stage &stage) {
-  auto view = stage.getOutput().getDefiningOp<memref::ReinterpretCastOp>();
+/// Whether `operand` has whole bytes for the stage's points, one after another.
+static bool isContiguous(const Stage &stage, OpOperand &operand) {
+  auto view = operand.get().getDefiningOp<memref::ReinterpretCastOp>();
   linalg::GenericOp op = stage.op;
-  if (!view || !op.getIndexingMapsArray().back().isIdentity())
+  if (!view || !op.getMatchingIndexingMap(&operand).isIdentity() ||
+      !view.getType().getElementType().isIntOrFloat() ||
+      view.getType().getElementTypeBitWidth() % 8 != 0)
     return false;
   Factors inner;
   for (size_t loop = stage.loopSizes.size(); loop-- > 0;) {
@@ -204,50 +207,108 @@ static Values advance(CodeBuilder &b, Values loops,
   return loops;
 }
 
+namespace {
+/// Where a run of `count` elements, at most `length`, lies in an operand.
+struct Run {
+  Values load(CodeBuilder &b) const;
+  void store(CodeBuilder &b, ValueRange elements) const;
+
+  Value isVector(CodeBuilder &b) const {
+    return b.both(b.eq(count, length), b.eq(b.rem(start.position, length), 0));
+  }
+  llvm::Align getAlignment() const {
+    int64_t bits = getElementTypeOrSelf(start.buffer).getIntOrFloatBitWidth();
+    return llvm::Align(std::min(length * bits / 8, kVectorBytes));
+  }
+
+  StageEmitter::Address start;
+  Value count;
+  int64_t length;
+};
+} // namespace
+
+/// The last element repeats to make up the length.
+Values Run::load(CodeBuilder &b) const {
+  SmallVector<Type> types(length, getElementTypeOrSelf(start.buffer));
+  auto loadVector = [&] {
+    Value lanes =
+        loadLanes(b, start.buffer, start.position, length, getAlignment());
+    return llvm::map_to_vector(llvm::seq(length), [&](int64_t i) -> Value {
+      return vector::ExtractOp::create(b, lanes, i);
+    });
+  };
+  auto loadScalars = [&] {
+    return llvm::map_to_vector(llvm::seq(length), [&](int64_t i) {
+      Value own = b.convert(b.min(b.sub(count, 1), i), b.getIndexType());
+      return loadLanes(b, start.buffer, b.add(start.position, own), 1);
+    });
+  };
+  return b.choose(isVector(b), types, loadVector, loadScalars);
+}
+
+void Run::store(CodeBuilder &b, ValueRange elements) const {
+  auto storeVector = [&] {
+    Value lanes = vector::FromElementsOp::create(
+        b, getLaneType(elements[0].getType(), length), elements);
+    storeLanes(b, lanes, start.buffer, start.position, getAlignment());
+  };
+  auto storeScalars = [&] {
+    for (auto [i, element] : llvm::enumerate(elements))
+      b.when(b.lt(i, count), [&] {
+        storeLanes(b, element, start.buffer, b.add(start.position, i));
+      });
+  };
+  b.when(isVector(b), storeVector, storeScalars);
+}
+
 /// Writes `count` elements of a row from `first` on, at most `runLength`.
 static void emitRun(CodeBuilder &b, const RowCode &row, Value first,
                     Value count, int64_t runLength) {
+  // More would take too many registers.
+  constexpr size_t kMaxLoadedRuns = 4;
   const Stage &stage = row.kernel.getLastStage();
+  linalg::GenericOp op = stage.op;
   SmallVector<OpFoldResult> sizes = stage.loopSizes;
   sizes[0] = OpFoldResult();
   Values start = b.delinearize(first, sizes);
-  Type element = stage.getElementType();
   count = b.convert(count, b.getI32Type());
+  auto locate = [&](OpOperand &operand) {
+    return Run{StageEmitter(b, row, stage, {start}).locate(operand), count,
+               runLength};
+  };
 
-  // The results shift through the loop's values, so the body is there once.
-  Values state(runLength, b.constant(element, 0));
+  // The inputs and then the results shift through the loop's values, so the
+  // body is there once.
+  Values state, arguments;
+  for (OpOperand *input : op.getDpsInputOperands()) {
+    Value argument = op.getMatchingBlockArgument(input);
+    if (arguments.size() == kMaxLoadedRuns || argument.use_empty() ||
+        !isContiguous(stage, *input))
+      continue;
+    arguments.push_back(argument);
+    state.append(locate(*input).load(b));
+  }
+  size_t numInputs = state.size();
+  state.append(runLength, b.constant(stage.getElementType(), 0));
   state.append(start);
-  state = b.loop(b.constant(count.getType(), 0), runLength, 1, state,
-                 [&](Value i, ValueRange before) {
-                   Values loops = before.drop_front(runLength);
-                   Values after = before.slice(1, runLength - 1);
-                   after.push_back(StageEmitter(b, row, stage, {loops})
-                                       .prepareStore(b.lt(i, count))
-                                       .value);
-                   after.append(advance(b, loops, sizes));
-                   return after;
-                 });
-  ValueRange results = ValueRange(state).take_front(runLength);
-
-  StageEmitter::Address output = StageEmitter(b, row, stage, {start})
-                                     .locate(stage.op->getOpOperands().back());
-  b.when(
-      b.both(b.eq(count, runLength),
-             b.eq(b.rem(output.position, runLength), 0)),
-      [&] {
-        storeLanes(
-            b,
-            vector::FromElementsOp::create(b, getLaneType(element, runLength),
-                                           results),
-            output.buffer, output.position,
-            llvm::Align(runLength * element.getIntOrFloatBitWidth() / 8));
-      },
-      [&] {
-        for (auto [i, result] : llvm::enumerate(results))
-          b.when(b.lt(i, count), [&] {
-            storeLanes(b, result, output.buffer, b.add(output.position, i));
-          });
-      });
+  auto computeNext = [&](Value i, ValueRange before) {
+    Values loops = before.take_back(start.size()), after;
+    StageEmitter emitter(b, row, stage, {loops});
+    for (Value argument : arguments) {
+      emitter.define(argument, before.front());
+      llvm::append_range(after, before.slice(1, runLength - 1));
+      after.push_back(before.front());
+      before = before.drop_front(runLength);
+    }
+    llvm::append_range(after, before.slice(1, runLength - 1));
+    after.push_back(emitter.prepareStore(b.lt(i, count)).value);
+    after.append(advance(b, loops, sizes));
+    return after;
+  };
+  state =
+      b.loop(b.constant(count.getType(), 0), runLength, 1, state, computeNext);
+  locate(op->getOpOperands().back())
+      .store(b, ValueRange(state).slice(numInputs, runLength));
 }
 
 /// Item `i` is what its row `r` has of run `i - r` of the output. So each row
@@ -302,9 +363,9 @@ void cuda::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel) {
   ColumnVectors columns(b, kernel);
   int64_t bits = stage.getElementType().getIntOrFloatBitWidth();
   // Code with loops of its own needs all the threads that it can get.
-  if (bits % 8 != 0 || bits * columns.width >= 64 ||
+  if (bits * columns.width >= 64 ||
       countOpsOf<scf::ForOp, scf::WhileOp>(stage) ||
-      !hasContiguousOutput(stage))
+      !isContiguous(stage, stage.op->getOpOperands().back()))
     return lowerToVectors(b, kernel, columns);
   lowerToRuns(b, kernel, bits == 32 ? 4 : 8);
 }

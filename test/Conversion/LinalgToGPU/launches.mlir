@@ -31,6 +31,19 @@ func.func @narrow_tokens_are_stored_in_runs(%y: tensor<?x?x3xbf16>, %offsets: te
 
 // -----
 
+// CHECK-LABEL: @inputs_that_lie_like_the_output_are_loaded_in_runs(
+//   CHECK-DAG:   vector.load {{.*}}alignment = 16{{.*}} vector<8xbf16>
+//   CHECK-DAG:   vector.load {{.*}}alignment = 8{{.*}} vector<8xi8>
+//       CHECK:   vector.store {{.*}}alignment = 16{{.*}} vector<8xbf16>
+func.func @inputs_that_lie_like_the_output_are_loaded_in_runs(%x: tensor<?x3xbf16>, %n: tensor<?x3xi8>)
+    -> tensor<?x3xbf16> {
+  %factors = arith.sitofp %n : tensor<?x3xi8> to tensor<?x3xbf16>
+  %y = arith.mulf %x, %factors : tensor<?x3xbf16>
+  return %y : tensor<?x3xbf16>
+}
+
+// -----
+
 // CHECK-LABEL: @slices_claim_only_the_alignment_they_have(
 //       CHECK:   vector.load {{.*}}alignment = 8{{.*}} vector<4xf32>
 //       CHECK:   vector.store {{.*}}alignment = 16{{.*}} vector<4xf32>
