@@ -1,14 +1,15 @@
 // A thread's accesses to memory: their checks, polling and `cp.async`.
 
 #include "Threads.h"
+#include "Traffic.h"
 
 #include <cstring>
 
 namespace mlir::jagged::sim {
 using namespace hooks;
 
-void Grid::checkAccess(uintptr_t address, uint64_t bytes, uint64_t alignment,
-                       Space space, Access access) {
+void Grid::checkAccess(const void *site, uintptr_t address, uint64_t bytes,
+                       uint64_t alignment, Space space, Access access) {
   auto contains = [&](Range range) { return range.contains(address, bytes); };
   if (bytes == 0)
     return;
@@ -21,6 +22,9 @@ void Grid::checkAccess(uintptr_t address, uint64_t bytes, uint64_t alignment,
        contains({std::bit_cast<uintptr_t>(thread->stack), kStackBytes}));
   if (!isValid || (address & (alignment - 1)) != 0)
     failAccess(address, bytes, space, access, isValid ? alignment : 0);
+  if (launch.traffic && global.contains(address, bytes))
+    launch.traffic->note({site, block->index, thread->index, address, bytes,
+                          access == Access::Store});
   if (space == Space::Shared)
     block->proxy.noteAccess(thread->index, address, bytes,
                             access == Access::Store);
@@ -63,7 +67,8 @@ void *hooks::getSharedAddress(uint32_t variable) {
 
 void hooks::checkAccess(uintptr_t address, uint64_t bytes, uint64_t alignment,
                         Space space, Access access) {
-  grid->checkAccess(address, bytes, alignment, space, access);
+  grid->checkAccess(__builtin_return_address(0), address, bytes, alignment,
+                    space, access);
 }
 
 void hooks::copyAsync(void *destination, const void *source, uint32_t bytes,
@@ -73,8 +78,9 @@ void hooks::copyAsync(void *destination, const void *source, uint32_t bytes,
                sourceBytes);
   checkAccess(std::bit_cast<uintptr_t>(destination), bytes, bytes,
               Space::Shared, Access::Store);
-  checkAccess(std::bit_cast<uintptr_t>(source), sourceBytes, bytes,
-              Space::Global, Access::Load);
+  grid->checkAccess(__builtin_return_address(0),
+                    std::bit_cast<uintptr_t>(source), sourceBytes, bytes,
+                    Space::Global, Access::Load);
   std::memset(destination, kPoisonByte, bytes);
   grid->thread->copies.push_back(
       {destination, source, bytes, sourceBytes, grid->thread->numCopyGroups});

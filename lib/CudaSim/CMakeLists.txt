@@ -12,4 +12,5 @@ jagged_library(JaggedCudaSim
   Synchronization.cpp
   TensorCores.cpp
   TileInstructions.cpp
+  Traffic.cpp
   LINK jagged_runtime)

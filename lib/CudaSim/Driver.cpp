@@ -5,7 +5,9 @@
 
 #include "AsyncProxy.h"
 #include "Program.h"
+#include "Traffic.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <bit>
@@ -149,6 +151,23 @@ int setKernelAttribute(void *handle, int attribute, int value) {
   return JAGGED_CUDA_SUCCESS;
 }
 
+int appendTraffic(const char *path, const Kernel &kernel,
+                  const Traffic &traffic) {
+  std::error_code error;
+  llvm::raw_fd_ostream stream(path, error, llvm::sys::fs::OF_Append);
+  if (!error) {
+    traffic.print(stream, kernel.name);
+    stream.flush();
+    error = stream.error();
+    stream.clear_error();
+  }
+  if (error)
+    return fail(JAGGED_CUDA_ERROR_INVALID_VALUE,
+                "can't write to JAGGED_SIM_TRAFFIC, '{0}': {1}", path,
+                error.message());
+  return JAGGED_CUDA_SUCCESS;
+}
+
 int launchKernel(void *handle, unsigned blocks, unsigned blocksY,
                  unsigned blocksZ, unsigned threads, unsigned threadsY,
                  unsigned threadsZ, unsigned sharedBytes, void *,
@@ -180,12 +199,16 @@ int launchKernel(void *handle, unsigned blocks, unsigned blocksY,
           kernel.run ? llvm::Error::success() : kernel.compile())
     return fail(JAGGED_CUDA_ERROR_INVALID_IMAGE, "{0}",
                 toString(std::move(error)));
+  const char *report = std::getenv("JAGGED_SIM_TRAFFIC");
+  Traffic traffic;
   if (llvm::Error error =
-          runGrid({kernel, blocks, threads, sharedBytes, parameters, seed},
+          runGrid({kernel, blocks, threads, sharedBytes, parameters, seed,
+                   report && *report ? &traffic : nullptr},
                   getGpu().memory, getGpu().stacks))
     return fail(JAGGED_CUDA_ERROR_LAUNCH_FAILED, "{0}",
                 toString(std::move(error)));
-  return JAGGED_CUDA_SUCCESS;
+  return report && *report ? appendTraffic(report, kernel, traffic)
+                           : JAGGED_CUDA_SUCCESS;
 }
 
 //===----------------------------------------------------------------------===//

@@ -1,6 +1,7 @@
 // Which block and which thread runs next.
 
 #include "Threads.h"
+#include "Traffic.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -99,6 +100,8 @@ std::string Grid::run() {
       if (resident.numLive == 0 && resident.proxy.hasLoads())
         return llvm::formatv("block {0} ends while TMA still writes to it",
                              resident.index);
+      if (resident.numLive == 0 && launch.traffic)
+        launch.traffic->finishBlock(resident.index);
       numUnfinished -= resident.numLive == 0;
     }
     idleRounds = madeProgress ? 0 : idleRounds + 1;

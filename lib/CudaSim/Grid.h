@@ -34,6 +34,8 @@ struct Kernel {
   std::optional<size_t> maxDynamicSharedBytes;
 };
 
+class Traffic;
+
 struct Launch {
   const Kernel &kernel;
   uint32_t numBlocks;
@@ -41,6 +43,8 @@ struct Launch {
   size_t dynamicSharedBytes;
   void **parameters;
   uint64_t seed;
+  /// Null unless accesses are counted.
+  Traffic *traffic;
 };
 
 /// Stops at the first fault. Only one grid may run at a time.

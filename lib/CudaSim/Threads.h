@@ -78,8 +78,9 @@ public:
   std::string run();
 
   /// The rest runs on the current thread's fiber.
-  void checkAccess(uintptr_t address, uint64_t bytes, uint64_t alignment,
-                   hooks::Space space, hooks::Access access);
+  void checkAccess(const void *site, uintptr_t address, uint64_t bytes,
+                   uint64_t alignment, hooks::Space space,
+                   hooks::Access access);
   uint32_t barrier(const void *site, bool predicate);
   void exchange(const void *site, uint32_t mask, uint32_t value,
                 uint32_t sourceLane);

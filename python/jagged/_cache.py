@@ -22,6 +22,7 @@ _SETTINGS_OF_NO_EFFECT = {
     "JAGGED_CACHE_MB",
     "JAGGED_NUM_THREADS",
     "JAGGED_SIM_SEED",
+    "JAGGED_SIM_TRAFFIC",
 }
 # An entry, or what a killed writer left of one. The folder may hold others' files too.
 _OUR_FILE = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
