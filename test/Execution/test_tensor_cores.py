@@ -2,6 +2,7 @@
 """Products on the tensor cores, by mma.sync and by wgmma, on the simulator and on a GPU."""
 
 import os
+import tempfile
 import unittest
 from unittest import mock
 
@@ -65,6 +66,18 @@ func.func @f(%x: !X, %w: !W, %o: tensor<?x!I>) -> (!X, !W) {
   %z = jagged.dense_bmm %size, %w over %rows : !X, !W -> !X
   %c = jagged.jagged_bmm %x, %minus over %rows : !X, !X -> !W
   return %z, %c : !X, !W
+}"""
+
+# Both factors are stored with their axes swapped.
+TRANSPOSED = """
+func.func @f(%x: tensor<72x136x!T>, %w: tensor<24x72x!T>, %bias: tensor<136x24x!T>)
+    -> tensor<136x24x!T> {
+  %y = linalg.contract
+      indexing_maps = [affine_map<(i, j, k) -> (k, i)>, affine_map<(i, j, k) -> (j, k)>,
+                       affine_map<(i, j, k) -> (i, j)>]
+      ins(%x, %w : tensor<72x136x!T>, tensor<24x72x!T>) outs(%bias : tensor<136x24x!T>)
+      -> tensor<136x24x!T>
+  return %y : tensor<136x24x!T>
 }"""
 
 # Experts with an activation that reads its product twice.
@@ -140,6 +153,7 @@ class TensorCoresTest(ExecutionTest):
     def test_dynamic_sizes(self):
         ir = get_products("?", "?")
         self.check_products(Rows(SHORT), 72, 16, "bf16", wgmma=True, ir=ir)
+        self.check_products(Rows(SHORT), 5, 33, "bf16", wgmma=True, ir=ir)
         self.check_products(Rows(SHORT), 0, 8, "bf16", wgmma=True, ir=ir)
 
     def test_more_rows_than_one_block_sorts(self):
@@ -155,6 +169,33 @@ class TensorCoresTest(ExecutionTest):
         arguments = [wide, w, bias, random((2100, 24), "bf16")]
         self.check_chips(vjp(LAYER, T="bf16"), arguments, wgmma=True, entry="f_vjp", T="bf16")
 
+    def test_both_factors_transposed(self):
+        arguments = [random(shape, "bf16") for shape in ((72, 136), (24, 72), (136, 24))]
+        self.assertIn("@ragged_m", lower(TRANSPOSED, "chip=sm_80", T="bf16"))
+        self.check_chips(TRANSPOSED, arguments, wgmma=True, T="bf16")
+
+    def test_a_training_step_builds_each_table_once(self):
+        launches = lower(vjp(get_products(72, 40), T="bf16"), "chip=sm_90a")
+        step = launches[launches.index("@f_vjp") :]
+        for schedule, count in (("ragged_m", 6), ("ragged_k", 3)):
+            self.assertEqual(step.count(f"@{schedule})"), count)
+            self.assertEqual(step.count(f"@{schedule}_table)"), 1)
+
+    @unittest.skipUnless("cuda-sim" in TARGETS, "needs the simulator")
+    def test_the_environment_picks_the_chip(self):
+        arguments = [random(shape, "bf16") for shape in ((72, 136), (24, 72), (136, 24))]
+
+        def count_accesses(chip, *flags):
+            with tempfile.NamedTemporaryFile() as report:
+                settings = {"JAGGED_CUDA_CHIP": chip, "JAGGED_SIM_TRAFFIC": report.name}
+                with mock.patch.dict(os.environ, settings):
+                    run(TRANSPOSED, arguments, target="cuda-sim", flags=flags, T="bf16")
+                return report.read()
+
+        with_tma = count_accesses("sm_90a")
+        self.assertEqual(with_tma, count_accesses("sm_80", "--chip=sm_90a"))
+        self.assertNotEqual(with_tma, count_accesses("sm_80"))
+
     def test_computed_factors(self):
         rows = Rows(SHORT, before=2, after=1)
         arguments = [rows.random(40, type="f16"), random((4, 40, 40), "f16"), rows.offsets]
@@ -163,12 +204,14 @@ class TensorCoresTest(ExecutionTest):
     def test_an_activation_between_products(self):
         rows = Rows(SHORT, before=2, after=1)
         arguments = [rows.random(40, type="f16"), random((4, 40, 40), "f16") / 8, rows.offsets, 99]
+        # Both are on wgmma, so the second fetches a stored factor.
         self.assertNotIn("jagged_tile.mma", lower(EXPERTS, "chip=sm_90a", T="f16"))
         self.check_chips(EXPERTS, arguments, wgmma=True, T="f16")
 
     def test_tf32_only_when_allowed(self):
         ir, rows = get_products(36, 70), Rows(SHORT)
         self.assertNotIn("jagged_tile", lower(ir, "chip=sm_90a"))
+        self.assertIn("jagged_tile.mma", lower(ir, "chip=sm_90a allow-tf32"))
         inputs = [rows.random(36), rows.random(70), random((4, 36, 70))]
         x, y, w = (((x.view("uint32") + 0x1000) >> 13 << 13).view("float32") for x in inputs)
         expected = [

@@ -7,6 +7,7 @@ import jagged
 import pytest
 import torch
 from jagged._program import Program
+from jagged.torch import _dispatch
 from jagged.torch._dispatch import run
 from jagged.torch._modes import traceable
 from torch import func
@@ -155,6 +156,16 @@ def test_checkpointing(reentrant):
     x, w = random(5, grad=True), random(3, grad=True)
     checkpoint(ours, x, w, use_reentrant=reentrant).sum().backward()
     assert_close((x.grad, w.grad), torch.autograd.grad(reference(x, w).sum(), (x, w)))
+
+
+@pytest.mark.parametrize("precision", ["highest", "high", "medium"])
+def test_the_matmul_precision_allows_tf32_off_the_cpu(precision, monkeypatch, request):
+    before = torch.get_float32_matmul_precision()
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision(before))
+    torch.set_float32_matmul_precision(precision)
+    monkeypatch.setattr(_dispatch, "_load", lambda program, device, tf32: lambda x: tf32)
+    assert _dispatch._execute(PAD, [torch.empty(1, device="meta")]) == (precision != "highest")
+    assert not _dispatch._execute(PAD, [torch.empty(1)])
 
 
 def test_meta_tensors():
