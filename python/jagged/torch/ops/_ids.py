@@ -90,7 +90,6 @@ def _block_bucketize_sparse_features(
 
     def place(t: Value, original: Value) -> tuple[Value, Value]:
         u, size = original.to("i64", unsigned=True), block_sizes[t].to("i64")
-        require(size >= 0, "block_sizes[{}] is {}, which is negative", t, size)
         blocks = (index(my_size) if total_num_blocks is None else total_num_blocks[t]).to("i64")
         message = "total_num_blocks[{}] is {}, which is not a positive multiple of my_size"
         if total_num_blocks is not None:
@@ -105,6 +104,8 @@ def _block_bucketize_sparse_features(
         return bucket, original if keep_orig_idx else new.to(dtype)
 
     def place_key(key: Row, ids: Value) -> list[Value]:
+        size = block_sizes[key.index]
+        require(size >= 0, "block_sizes[{}] is {}, which is negative", key.index, size)
         return [
             dense.generate([key.length], lambda i: place(key.index, ids[i])[0].to("i32")),
             dense.generate([key.length], lambda i: place(key.index, ids[i])[1]),
