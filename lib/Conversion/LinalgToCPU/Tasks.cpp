@@ -77,8 +77,12 @@ void cpu::forEachVector(CodeBuilder &b, Operand first, Operand last,
   };
   cover(widest);
   if (std::optional<int64_t> rest = getConstantIntValue(b.sub(last, next))) {
-    if (*rest > 0)
-      body(next, *rest);
+    // Powers of two, as LLVM would widen a vector of 36 lanes to 64.
+    for (int64_t left = *rest; left > 0;) {
+      int64_t width = left < narrow ? left : llvm::bit_floor<uint64_t>(left);
+      body(b.sub(last, left), width);
+      left -= width;
+    }
     return;
   }
   if (widest == 1)

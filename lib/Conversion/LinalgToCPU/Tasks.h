@@ -57,8 +57,8 @@ enum class Remainder {
 };
 
 /// Covers `[first, last)` with vectors of `widest` lanes, then of `narrow`. A
-/// range shorter than that takes scalars, and a constant remainder is one
-/// vector of its own width.
+/// range shorter than that takes scalars, and a constant remainder vectors of
+/// just its size.
 void forEachVector(CodeBuilder &b, Operand first, Operand last, int64_t widest,
                    int64_t narrow, function_ref<void(Value, int64_t)> body,
                    Remainder remainder = Remainder::Overlap);
