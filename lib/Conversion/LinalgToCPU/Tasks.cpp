@@ -88,6 +88,8 @@ void cpu::forEachVector(CodeBuilder &b, Operand first, Operand last,
   if (widest == 1)
     return;
   narrow = std::min(narrow, widest);
+  if (widest > 4 * narrow)
+    cover(2 * narrow);
   if (remainder == Remainder::Scalars) {
     if (narrow < widest)
       cover(narrow);

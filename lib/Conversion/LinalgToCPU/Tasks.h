@@ -56,9 +56,9 @@ enum class Remainder {
   Scalars
 };
 
-/// Covers `[first, last)` with vectors of `widest` lanes, then of `narrow`. A
-/// range shorter than that takes scalars, and a constant remainder vectors of
-/// just its size.
+/// Covers `[first, last)` with vectors of `widest` lanes, then narrower ones
+/// down to `narrow`. A range shorter than that takes scalars, and a constant
+/// remainder vectors of just its size.
 void forEachVector(CodeBuilder &b, Operand first, Operand last, int64_t widest,
                    int64_t narrow, function_ref<void(Value, int64_t)> body,
                    Remainder remainder = Remainder::Overlap);
