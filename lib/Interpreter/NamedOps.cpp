@@ -59,8 +59,8 @@ static LogicalResult evaluate(Frame &frame, ToPaddedOp op) {
   FailureOr<Tensor> result = frame.define(
       op.getResult(), concatShapes(concatShapes(numRows, caps),
                                    values.getShape().drop_front()));
-  if (failed(result))
-    return failure();
+  if (failed(result) || result->size() == 0)
+    return result;
   if (op.getPadding())
     llvm::fill(*result, frame.scalar(op.getPadding()));
   int64_t width = values.stride(0);
@@ -83,8 +83,8 @@ static LogicalResult evaluate(Frame &frame, FromPaddedOp op) {
       op.getResult(),
       concatShapes(levels->back().extent,
                    source.getShape().drop_front(1 + levels->size())));
-  if (failed(result))
-    return failure();
+  if (failed(result) || result->size() == 0)
+    return result;
   int64_t width = result->stride(0);
   for (int64_t b = 0; b < source.dim(0); ++b)
     forEachKept(*levels, caps, b, b, [&](int64_t position, int64_t padded) {
@@ -128,8 +128,8 @@ static LogicalResult evaluate(Frame &frame, ReduceOp op) {
   FailureOr<Tensor> result = frame.define(
       op.getResult(),
       concatShapes(rows.getNumRows(), values.getShape().drop_front()));
-  if (failed(result))
-    return failure();
+  if (failed(result) || result->size() == 0)
+    return result;
   ReduceKind kind = op.getKind();
   Scalar empty = op.getEmpty() ? frame.scalar(op.getEmpty())
                                : getEmptyRowValue(kind, values.getType());
@@ -159,8 +159,8 @@ static LogicalResult evaluate(Frame &frame, BroadcastOp op) {
   FailureOr<Tensor> result =
       frame.define(op.getResult(),
                    concatShapes(rows.extent, entries.getShape().drop_front()));
-  if (failed(result))
-    return failure();
+  if (failed(result) || result->size() == 0)
+    return result;
   for (int64_t b = 0; b < rows.getNumRows(); ++b)
     for (int64_t i = rows.start(b); i < rows.start(b + 1); ++i)
       std::copy_n(entries.entry(b), entries.stride(0), result->entry(i));
@@ -174,8 +174,8 @@ static LogicalResult evaluate(Frame &frame, SoftmaxOp op) {
   if (failed(checkCap(op, cap)) || failed(checkDivides(op, rows, values)))
     return failure();
   FailureOr<Tensor> result = frame.define(op.getResult(), values.getShape());
-  if (failed(result))
-    return failure();
+  if (failed(result) || result->size() == 0)
+    return result;
   int64_t width = values.stride(0);
   for (int64_t b = 0; b < rows.getNumRows(); ++b) {
     const Scalar *x = values.entry(rows.start(b));

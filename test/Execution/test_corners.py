@@ -5,7 +5,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from harness import ExecutionTest, Rows, generator, random, transform
+from harness import ExecutionTest, Rows, generator, random, run, transform
 
 IR = (Path(__file__).parent / "Inputs" / "corners.mlir").read_text()
 
@@ -70,6 +70,26 @@ class ReductionTest(ExecutionTest):
         self.check(ir, [x, rows.offsets], [[row.sum(0) for row in rows.split(x)]])
 
 
+class ElementTest(ExecutionTest):
+    def test_decay_at_times_that_are_not_finite(self):
+        nan, inf = np.nan, np.inf
+        times = np.array([[nan, 0, 0], [0, 0, nan], [-inf, -inf, 0], [0, inf, inf]])
+        expected = np.array([[nan, nan, nan], [1, 3, nan], [1, 3, 4], [1, 2, 6]])
+        x = np.tile([1.0, 2, 4], (4, 1))
+        arguments = [x, times, [0, 3, 3, 6, 9, 12]]
+        self.check(IR, arguments, [expected, expected.ravel()], entry="decay")
+
+    def test_decay_in_a_loop_of_each_row(self):
+        rows = Rows([3, 0, 1, 70])
+        x, times = rows.random(), rows.random()
+        expected = []
+        for row, at in zip(rows.split(x), rows.split(times), strict=True):
+            decay = np.tril(np.exp(at - at[:, None]))
+            expected.append(decay @ decay @ row)
+        arguments = [x, times, rows.offsets, 2]
+        self.check(IR, arguments, [rows.join(expected)], entry="repeated_decay")
+
+
 class SizeTest(ExecutionTest):
     def test_a_static_size_of_zero(self):
         passes = "--jagged-vjp=func=no_columns", "--jagged-vmap=func=no_columns_vjp"
@@ -79,6 +99,14 @@ class SizeTest(ExecutionTest):
         shapes = [(2, 2, 3, 0), (2, 3, 0), (2, 3), (2, 5, 0), (2, 0)]
         self.check(ir, arguments, [*map(np.zeros, shapes)], entry="no_columns_vjp_vmap")
 
+    def test_huge_sizes_beside_a_size_of_zero(self):
+        huge = 2**58
+        arguments = [f"{huge}x0xf32", [0, 1, huge], huge // 2]
+        shapes = [(2, huge // 2, 0), (huge, 0), (2, 0), (2, 0, 0), (huge, 0)]
+        for target in {"interp", "cpu"} & set(self.targets):
+            results = run(IR, arguments, entry="no_elements", target=target)
+            self.assertEqual([r.shape for r in results], shapes)
+
     def test_parts_whose_product_overflows(self):
         self.check_error(
             IR, [np.ones(4), 2**62 + 1, 4], "overflows|cannot reshape", entry="split_axis"
@@ -87,16 +115,6 @@ class SizeTest(ExecutionTest):
     def test_sizes_of_tensors_whose_product_overflows(self):
         arguments = [[], f"{2**32}x0xf32"]
         self.check_error(IR, arguments, "overflows|cannot reshape", entry="split_like")
-
-    def test_decay_at_times_that_are_not_finite(self):
-        nan, inf = np.nan, np.inf
-        for times, expected in [
-            ([nan, 0, 0], [nan, nan, nan]),
-            ([0, 0, nan], [1, 3, nan]),
-            ([-inf, -inf, 0], [1, 3, 4]),
-            ([0, inf, inf], [1, 2, 6]),
-        ]:
-            self.check(IR, [[1, 2, 4], times], [expected], entry="decay")
 
     def test_integers_are_rounded_to_floats_once(self):
         above_a_tie, rounded = 2**53 + 2**29 + 1, 2.0**53 + 2**30

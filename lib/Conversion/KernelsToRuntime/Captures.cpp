@@ -86,14 +86,29 @@ LogicalResult jagged::hoistAllocations(FunctionOpInterface kernel) {
   return failure(result.wasInterrupted());
 }
 
-static bool isOnlyRead(Value buffer) {
+static bool isOnlyRead(Value buffer, Operation *kernel) {
   return llvm::all_of(buffer.getUsers(), [&](Operation *user) {
+    if (!kernel->isAncestor(user))
+      return true;
     if (isa<ViewLikeOpInterface>(user) && user->getNumResults() == 1)
-      return isOnlyRead(user->getResult(0));
+      return isOnlyRead(user->getResult(0), kernel);
     // An op without effects, such as a select, may pass the buffer on.
     return isa<memref::DimOp>(user) ||
            hasSingleEffect<MemoryEffects::Read>(user);
   });
+}
+
+SetVector<Value> jagged::getWrittenBuffers(Operation *kernel) {
+  SetVector<Value> captures, written;
+  getUsedValuesDefinedAbove(kernel->getRegion(0), captures);
+  for (Value value : captures) {
+    if (!isa<MemRefType>(value.getType()) || isOnlyRead(value, kernel))
+      continue;
+    while (auto view = value.getDefiningOp<ViewLikeOpInterface>())
+      value = view.getViewSource();
+    written.insert(value);
+  }
+  return written;
 }
 
 void jagged::annotateBuffers(FunctionOpInterface kernel, bool synchronizes) {
@@ -103,7 +118,7 @@ void jagged::annotateBuffers(FunctionOpInterface kernel, bool synchronizes) {
     if (!isa<MemRefType>(parameter.getType()))
       continue;
     unsigned position = parameter.getArgNumber();
-    bool readOnly = isOnlyRead(parameter);
+    bool readOnly = isOnlyRead(parameter, kernel);
     if (readOnly || !synchronizes)
       kernel.setArgAttr(position, LLVM::LLVMDialect::getNoAliasAttrName(),
                         unit);

@@ -19,6 +19,9 @@ void simplifyCaptures(Operation *kernel);
 /// them in registers. Any other allocation is an error.
 LogicalResult hoistAllocations(FunctionOpInterface kernel);
 
+/// The whole buffers from outside the kernel that it may write.
+SetVector<Value> getWrittenBuffers(Operation *kernel);
+
 /// Marks buffer parameters `noalias` and `readonly` where that holds.
 /// `synchronizes` says that threads may see each other's writes, which LLVM
 /// would move across a barrier if their buffer were `noalias`.

@@ -3,6 +3,7 @@
 #include "JaggedDialect/Conversion/Passes.h"
 #include "JaggedDialect/Transforms/Utils/Functions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -40,6 +41,30 @@ static func::FuncOp createTaskLoop(scf::ForallOp forall, StringRef name,
   return function;
 }
 
+/// None if there is nothing to write. Memory bounds no other size of an empty
+/// tensor, so the tasks over one could take years.
+static Value countTasks(ImplicitLocOpBuilder &b, scf::ForallOp forall) {
+  Value count = forall.getUpperBound(b).front();
+  SetVector<Value> written = getWrittenBuffers(forall);
+  auto hasElements = [](Value buffer) {
+    auto type = dyn_cast<MemRefType>(buffer.getType());
+    return !type || (type.hasStaticShape() && type.getNumElements() > 0);
+  };
+  if (written.empty() || llvm::any_of(written, hasElements))
+    return count;
+  Value zero = arith::ConstantIndexOp::create(b, 0), anyElements = zero;
+  for (Value buffer : written) {
+    Value elements = arith::ConstantIndexOp::create(b, 1);
+    for (OpFoldResult size : memref::getMixedSizes(b, b.getLoc(), buffer))
+      elements = b.createOrFold<arith::MulIOp>(
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), size), elements);
+    anyElements = b.createOrFold<arith::OrIOp>(elements, anyElements);
+  }
+  Value isIdle =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, anyElements, zero);
+  return arith::SelectOp::create(b, isIdle, zero, count);
+}
+
 static LogicalResult outline(Operation *kernel, func::FuncOp entry,
                              size_t position, SymbolTable &symbols) {
   auto forall = dyn_cast<scf::ForallOp>(kernel);
@@ -47,6 +72,8 @@ static LogicalResult outline(Operation *kernel, func::FuncOp entry,
       forall.getNumResults() != 0)
     return kernel->emitError("expected a CPU kernel to be an 'scf.forall' "
                              "without results over tasks 0, 1, ...");
+  ImplicitLocOpBuilder b(forall.getLoc(), forall);
+  Value numTasks = countTasks(b, forall);
   simplifyCaptures(forall);
   SetVector<Value> captures;
   getUsedValuesDefinedAbove(forall.getRegion(), captures);
@@ -56,9 +83,7 @@ static LogicalResult outline(Operation *kernel, func::FuncOp entry,
   StringAttr name = symbols.insert(function, entry->getIterator());
   annotateBuffers(function, /*synchronizes=*/false);
 
-  ImplicitLocOpBuilder b(forall.getLoc(), forall);
-  rt::ParallelForOp::create(b, FlatSymbolRefAttr::get(name),
-                            forall.getUpperBound(b).front(),
+  rt::ParallelForOp::create(b, FlatSymbolRefAttr::get(name), numTasks,
                             captures.getArrayRef());
   forall.erase();
   return hoistAllocations(function);

@@ -10,7 +10,9 @@
 //       CHECK:   scf.for %{{.+}} = %[[FIRST]] to %[[LAST]]
 //       CHECK:     arith.constant 2.0
 // CHECK-LABEL: func.func @views(
-//       CHECK:   jagged_rt.parallel_for %arg1 tasks @views.kernel0(
+//       CHECK:   %[[IS_EMPTY:.+]] = arith.cmpi eq, %arg1, %[[ZERO:.+]] : index
+//       CHECK:   %[[COUNT:.+]] = arith.select %[[IS_EMPTY]], %[[ZERO]], %arg1
+//       CHECK:   jagged_rt.parallel_for %[[COUNT]] tasks @views.kernel0(
 func.func @views(%x: memref<?xf32>, %n: index) -> memref<?xf32>
     attributes {jagged_rt.entry = (tensor<?xf32>, index) -> tensor<?xf32>} {
   %two = arith.constant 2.0 : f32

@@ -116,6 +116,18 @@ func.func @no_columns(%x: tensor<?x0xf32>, %offsets: tensor<?xi64>, %cap: index,
   return %padded, %best, %zeros : tensor<?x?x0xf32>, tensor<?x0xf32>, tensor<3xf32>
 }
 
+!cube = tensor<?x?x?xf32>
+func.func @no_elements(%x: !matrix, %offsets: tensor<?xi64>, %cap: index)
+    -> (!cube, !matrix, !matrix, !cube, !matrix) {
+  %rows = jagged.partition %x by %offsets : !matrix, tensor<?xi64>
+  %padded = jagged.to_padded %x over %rows cap %cap : !matrix -> !cube
+  %weights = jagged.softmax %x over %rows : !matrix -> !matrix
+  %sums = jagged.reduce sum %x over %rows : !matrix -> !matrix
+  %products = jagged.jagged_bmm %x, %x over %rows : !matrix, !matrix -> !cube
+  %running = jagged.cumsum inclusive %x axis 1 : !matrix -> !matrix
+  return %padded, %weights, %sums, %products, %running : !cube, !matrix, !matrix, !cube, !matrix
+}
+
 func.func @split_axis(%x: !vector, %m: index, %n: index) -> !vector {
   %c1 = arith.constant 1 : index
   %parts = tensor.expand_shape %x [[0, 1]] output_shape [%m, %n] : !vector into !matrix
@@ -132,8 +144,32 @@ func.func @split_like(%x: !vector, %like: tensor<?x0xf32>) -> !vector {
   return %z : !vector
 }
 
-func.func @decay(%x: !vector, %times: !vector) -> !vector {
-  %y = jagged.decayed_cumsum %x at %times : !vector, !vector -> !vector
+// The same sums along an axis of a matrix, and along rows.
+func.func @decay(%x: !matrix, %times: !matrix, %offsets: tensor<?xi64>) -> (!matrix, !vector) {
+  %dense = jagged.decayed_cumsum %x at %times axis 1 : !matrix, !matrix -> !matrix
+  %v = tensor.collapse_shape %x [[0, 1]] : !matrix into !vector
+  %t = tensor.collapse_shape %times [[0, 1]] : !matrix into !vector
+  %rows = jagged.partition %v by %offsets : !vector, tensor<?xi64>
+  %y = jagged.map_rows %b in %rows (%vb = %v over %rows : !vector, %tb = %t over %rows : !vector)
+      -> (over %rows : !vector) {
+    %sums = jagged.decayed_cumsum %vb at %tb : !vector, !vector -> !vector
+    jagged.yield %sums : !vector
+  }
+  return %dense, %y : !matrix, !vector
+}
+
+func.func @repeated_decay(%x: !vector, %t: !vector, %offsets: tensor<?xi64>, %n: index) -> !vector {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %rows = jagged.partition %x by %offsets : !vector, tensor<?xi64>
+  %y = scf.for %i = %c0 to %n step %c1 iter_args(%v = %x) -> !vector {
+    %next = jagged.map_rows %b in %rows (%vb = %v over %rows : !vector, %tb = %t over %rows : !vector)
+        -> (over %rows : !vector) {
+      %sums = jagged.decayed_cumsum %vb at %tb : !vector, !vector -> !vector
+      jagged.yield %sums : !vector
+    }
+    scf.yield %next : !vector
+  }
   return %y : !vector
 }
 
