@@ -11,7 +11,9 @@ add_compile_options(
   -fsanitize-address-outline-instrumentation ${sanitize} -gline-tables-only)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 # Python is not instrumented, and has to preload the same runtime.
-add_link_options(${sanitize} -shared-libsan -frtlib-add-rpath)
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
+  OUTPUT_VARIABLE runtime_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+add_link_options(${sanitize} -shared-libsan LINKER:-rpath,${runtime_folder})
 
 function(jagged_tune_instrumentation)
   # What parses or checks input guides the fuzzers.
