@@ -3,6 +3,9 @@
 #include "JaggedDialect/Transforms/Utils/Limits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/CrashRecoveryContext.h"
+
+#include <mutex>
 
 using namespace mlir;
 
@@ -51,17 +54,38 @@ jagged::prepareSource(llvm::MemoryBufferRef source) {
                                               source.getBufferIdentifier());
 }
 
+/// Some typing errors crash upstream's parsers and verifiers, such as a
+/// `linalg.reduce` with nothing after `dimensions =`. What was read then leaks.
+static OwningOpRef<ModuleOp> parseOrRecover(llvm::SourceMgr &sources,
+                                            Location file) {
+  // The signal handlers belong to the whole process.
+  static std::mutex handlers;
+  std::unique_lock lock(handlers, std::try_to_lock);
+  if (lock)
+    llvm::CrashRecoveryContext::Enable();
+  OwningOpRef<ModuleOp> module;
+  bool hasEnded = llvm::CrashRecoveryContext().RunSafely(
+      [&] { module = parseSourceFile<ModuleOp>(sources, file.getContext()); });
+  if (lock)
+    llvm::CrashRecoveryContext::Disable();
+  if (!hasEnded)
+    emitError(file, "MLIR's reader crashed: an op is malformed, or the "
+                    "bytecode is damaged");
+  return module;
+}
+
 OwningOpRef<ModuleOp> jagged::parseModule(llvm::MemoryBufferRef source,
                                           llvm::SourceMgr &sources,
                                           MLIRContext *context) {
+  Location file =
+      FileLineColLoc::get(context, source.getBufferIdentifier(), 0, 0);
   auto prepared = prepareSource(source);
   if (!prepared) {
-    emitError(FileLineColLoc::get(context, source.getBufferIdentifier(), 0, 0),
-              toString(prepared.takeError()));
+    emitError(file, toString(prepared.takeError()));
     return nullptr;
   }
   sources.AddNewSourceBuffer(std::move(*prepared), SMLoc());
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, context);
+  OwningOpRef<ModuleOp> module = parseOrRecover(sources, file);
   if (!module ||
       failed(verifyLimits(llvm::to_vector(module->getOps<func::FuncOp>()),
                           SymbolTable(*module))))

@@ -15,6 +15,7 @@ from generator import generate
 
 ROOT = Path(__file__).resolve().parents[2]
 ALIASES = {"!I": "i64", "!T": "f32"}
+GO_ON_AFTER_FAILURES = ["-fork=1", "-ignore_crashes=1", "-ignore_ooms=1", "-ignore_timeouts=1"]
 
 
 def find_programs():
@@ -34,14 +35,6 @@ def ir():
     for text in find_programs():
         missing = [name for name in ALIASES if name in text and f"{name} = " not in text]
         yield ("".join(f"{name} = {ALIASES[name]}\n" for name in missing) + text).encode()
-
-
-def bytecode():
-    for path in sorted(ROOT.glob("test/Formats/**/*.mlirbc")):
-        yield path.read_bytes()
-    for path in sorted(ROOT.glob("test/Dialect/*/*.mlir")):
-        command = ["jagged-opt", path, "--emit-bytecode", "--strip-debuginfo"]
-        yield subprocess.run(command, capture_output=True, check=False).stdout
 
 
 def npy():
@@ -82,6 +75,27 @@ def fuzz_passes(options):
     return subprocess.call(["jagged-fuzz-passes", *flags, *sorted(folder.glob("seeds/*"))])
 
 
+def is_crash_of_upstream(report):
+    """Whether MLIR crashed while it read the input, and not under a parser or verifier of ours."""
+    trace = report.partition("ERROR: ")[2]
+    frames, found, _ = trace.partition("fuzz::parseUnprotected")
+    return bool(found) and "mlir::jagged" not in frames.removesuffix("mlir::jagged::")
+
+
+def count_own_failures(fuzzer, inputs):
+    """`parseModule` turns upstream's crashes into errors, so those inputs are deleted."""
+    count = 0
+    for path in sorted(inputs):
+        done = subprocess.run([fuzzer, "-timeout=20", path], capture_output=True, check=False)
+        report = done.stderr.decode(errors="replace")
+        if done.returncode == 0 or ("-crash-" in path.name and is_crash_of_upstream(report)):
+            path.unlink()
+        else:
+            print(report)
+            count += 1
+    return count
+
+
 def fuzz_input(name, options):
     """What libFuzzer adds to the corpus stays there for the next run."""
     build = ROOT / "build-sanitizers"
@@ -92,8 +106,11 @@ def fuzz_input(name, options):
         command = [sys.executable, Path(__file__).parent / "targets/cache.py"]
     command += [corpus, f"-max_total_time={options.seconds}", f"-artifact_prefix={corpus}-"]
     command += ["-max_len=4096", "-timeout=20", "-print_final_stats=1", "-verbosity=0"]
-    functions = ROOT / "examples/fbgemm_ops.mlir"
     print(f"fuzzing {name}", flush=True)
+    if name == "ir":
+        subprocess.call([*command, *GO_ON_AFTER_FAILURES])
+        return count_own_failures(command[0], corpus.parent.glob("ir-*"))
+    functions = ROOT / "examples/fbgemm_ops.mlir"
     return subprocess.call(command, env=os.environ | {"JAGGED_FUZZ_FUNCTIONS": str(functions)})
 
 
@@ -101,7 +118,7 @@ SEEDS = {
     "arguments": [],
     "cache": [],
     "descriptor": [descriptor],
-    "ir": [ir, bytecode],
+    "ir": [ir],
     "literal": [literal],
     "npy": [npy],
 }

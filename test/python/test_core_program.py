@@ -24,6 +24,15 @@ def test_equal_programs_are_one_immutable_object():
         Program.deserialize(program.serialize().replace("program 1", "program 2"))
 
 
+def test_text_that_crashes_the_parser_of_an_upstream_op():
+    text = """func.func @main(%x: tensor<?xf32>, %zero: tensor<f32>) {
+      linalg.reduce { arith.addf } ins(%x : tensor<?xf32>) outs(%zero : tensor<f32>) dimensions =
+    }"""
+    for _ in range(2):
+        with pytest.raises(jagged.CompileError, match="an op is malformed"):
+            jagged.compile(text, "main")
+
+
 def test_signature():
     vector, index = ValueType("f32", (None,)), ValueType("index", None)
     assert Program(PAD).arguments == (vector, ValueType("i64", (None,)), index)

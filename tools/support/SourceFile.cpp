@@ -37,12 +37,14 @@ Error jagged::withEntry(StringRef path, StringRef entry,
   llvm::SourceMgr sources;
   DialectRegistry registry;
   registerJaggedDialects(registry);
-  MLIRContext context(registry);
+  // A verifier's crash can be caught only on this thread.
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   SourceMgrDiagnosticHandler handler(sources, &context);
   OwningOpRef<ModuleOp> module = parseModule(**file, sources, &context);
   if (!module)
     return llvm::make_error<DiagnosedError>();
+  context.enableMultithreading();
   Expected<func::FuncOp> function = findEntry(*module, entry);
   if (!function)
     return function.takeError();

@@ -2,11 +2,11 @@
 // to give a diagnostic. A mutant follows from its number and the seeds, and has
 // a process of its own, so that one crash or hang hides no other.
 
+#include "../Parse.h"
 #include "Trial.h"
 
 #include "JaggedDialect/Compiler/Registration.h"
-#include "JaggedDialect/Compiler/Source.h"
-#include "mlir/Parser/Parser.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -82,6 +82,17 @@ static func::FuncOp getFunction(ModuleOp module) {
   return cast<func::FuncOp>(module.getBody()->back());
 }
 
+/// That of `tensor.from_elements` makes a list as long as the type says.
+static bool crashesUpstreamVerifier(ModuleOp module) {
+  WalkResult result = module.walk([](tensor::FromElementsOp op) -> WalkResult {
+    auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+    return success(type && llvm::all_of(type.getShape(), [](int64_t size) {
+                     return size >= 0 && size < 100;
+                   }));
+  });
+  return result.wasInterrupted();
+}
+
 /// Leaves the last program that it has looked at in `path`.
 static Outcome tryMutant(const Seeds &seeds, unsigned number,
                          const fs::path &path) {
@@ -97,14 +108,15 @@ static Outcome tryMutant(const Seeds &seeds, unsigned number,
   for (int tries = 0; made < wanted && tries < 60; ++tries) {
     OwningOpRef<ModuleOp> mutant = module->clone();
     mutate(getFunction(*mutant), seeds.donors, random);
-    if (OperationEquivalence::isEquivalentTo(
+    if (crashesUpstreamVerifier(*mutant) ||
+        OperationEquivalence::isEquivalentTo(
             *mutant, *module, OperationEquivalence::IgnoreLocations))
       continue;
     // Only what can be written down counts.
     save(*mutant, OpPrintingFlags().printGenericOpForm());
-    llvm::SourceMgr sources;
-    mutant = jagged::parseModule(**llvm::MemoryBuffer::getFile(path.string()),
-                                 sources, module->getContext());
+    mutant = parseUnprotected(
+        (*llvm::MemoryBuffer::getFile(path.string()))->getBuffer(),
+        module->getContext());
     if (!mutant)
       continue;
     module = std::move(mutant);

@@ -117,8 +117,20 @@ private:
 };
 } // namespace
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+static const Functions &getFunctions() {
   static const Functions &functions = *new Functions;
+  return functions;
+}
+
+/// Compiling must not count towards the time of the first input.
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerInitialize(int *, char ***) {
+  getFunctions();
+  return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  const Functions &functions = getFunctions();
   FuzzedDataProvider input(data, size);
   auto number =
       input.ConsumeIntegralInRange<size_t>(0, functions.entries.size() - 1);

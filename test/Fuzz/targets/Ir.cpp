@@ -1,10 +1,11 @@
-// IR, as text or bytecode, gets a diagnostic, or verifies and survives being
-// written in both forms.
+// IR text gets a diagnostic, or verifies and survives being written as text and
+// as bytecode.
 
+#include "../Parse.h"
 #include "Target.h"
 
 #include "JaggedDialect/Compiler/Registration.h"
-#include "JaggedDialect/Compiler/Source.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
 
@@ -26,14 +27,16 @@ static MLIRContext &getContext() {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  StringRef source(reinterpret_cast<const char *>(data), size);
+  // MLIR's reader trusts the counts and types in bytecode.
+  if (isBytecode({source, "input"}))
+    return -1;
   MLIRContext &context = getContext();
   std::string diagnostics;
   ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
     diagnostics += diagnostic.str() + "\n";
   });
-  llvm::SourceMgr sources;
-  StringRef source(reinterpret_cast<const char *>(data), size);
-  auto module = jagged::parseModule({source, "input"}, sources, &context);
+  auto module = parseUnprotected(source, &context);
   if (!module)
     return 0;
 
