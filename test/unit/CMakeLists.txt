@@ -42,11 +42,15 @@ list(TRANSFORM runtime_sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/)
 add_executable(jagged-thread-tests EXCLUDE_FROM_ALL
   ${runtime_sources} Runtime/CudaTest.cpp Runtime/ThreadPoolTest.cpp)
 set_target_properties(jagged-thread-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_include_directories(jagged-thread-tests PRIVATE .)
+target_include_directories(jagged-thread-tests PRIVATE
+  . ${PROJECT_SOURCE_DIR}/runtime/include)
 target_compile_options(jagged-thread-tests PRIVATE
   -fsanitize=thread -O0 -gline-tables-only)
 target_link_options(jagged-thread-tests PRIVATE -fsanitize=thread)
-target_link_libraries(jagged-thread-tests PRIVATE JaggedCudaSim GTest::gmock_main)
+# As a target, the simulator would bring in the plain runtime as well.
+target_link_libraries(jagged-thread-tests PRIVATE
+  $<TARGET_FILE:JaggedCudaSim> MLIR LLVM dlpack::dlpack GTest::gmock_main)
+add_dependencies(jagged-thread-tests JaggedCudaSim)
 
 file(GENERATE OUTPUT lit.site.cfg.py CONTENT "import lit.formats
 config.name = 'Jagged-Unit'
