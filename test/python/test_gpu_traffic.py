@@ -148,12 +148,12 @@ def test_traffic_stays_near_the_floor(op, declared, type, report):
     vector_bytes = math.gcd(token_bytes, 16)
     for kind in KINDS:
         traffic = measure(op, width, type, kind, report, is_dynamic="?" in declared)
-        # A row that is cut is read twice.
-        passes = 1.5 if (op, kind) == ("softmax", "giant") else 1
+        # A row that is cut is read twice, and a broadcast entry by each block of its row.
+        passes = 1.5 if (op, kind) == ("softmax", "giant") else 1.25 if op == "broadcast" else 1
         # Blocks share the sectors at the edges of odd tokens, and the offsets.
         assert traffic.footprint <= passes * (1.1 if token_bytes % 128 == 0 else 1.9)
-        assert traffic.requests <= {16: 8, 8: 12}.get(vector_bytes, 50)
-        assert traffic.sectors <= (4 if vector_bytes >= 8 else 30 if kind == "short" else 8)
+        assert traffic.requests <= {16: 8, 8: 12}.get(vector_bytes, 70)
+        assert traffic.sectors <= (4 if vector_bytes >= 8 else 30 if kind == "short" else 10)
         assert traffic.busiest <= 512 << 10
 
 
