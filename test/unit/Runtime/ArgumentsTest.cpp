@@ -43,6 +43,7 @@ TEST_F(ArgumentsTest, Count) {
   EXPECT_EQ(call(load(device, entry), {matrix}).message,
             "expected 2 arguments for @f, but got 1");
   entry.num_results = 2;
+  entry.results = types;
   EXPECT_EQ(getMessage(), "expected room for 2 results of @f, but got 1");
 }
 

@@ -6,11 +6,8 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-int main(int argc, char **argv) {
-  jagged_device_t *device;
+static int call_each(jagged_device_t *device, int argc, char **argv) {
   jagged_function_t *functions[argc];
-  if (jagged_device_create_cpu(&device))
-    return 1;
   for (int i = 1; i + 1 < argc; i += 2) {
     void *library = dlopen(argv[i], RTLD_NOW | RTLD_GLOBAL);
     if (!library)
@@ -33,5 +30,14 @@ int main(int argc, char **argv) {
     result->deleter(result);
     jagged_function_destroy(functions[i]);
   }
+  return 0;
+}
+
+int main(int argc, char **argv) {
+  jagged_device_t *device;
+  if (jagged_device_create_cpu(&device))
+    return 1;
+  int status = call_each(device, argc, argv);
   jagged_device_destroy(device);
+  return status;
 }
