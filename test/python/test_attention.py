@@ -246,6 +246,13 @@ def test_slices_and_concats_are_read_in_place(name):
     assert forward.count("token_parallel") == len({spec.lengths for spec in specs})
 
 
+def test_the_backward_of_pooling_is_one_pass_over_the_values():
+    body, specs, _ = VARIANTS["pooling"]
+    forward, both = schedules(body, *make_arguments(specs, torch.float32))
+    # The reduction reads only the result and its cotangent.
+    assert both == [*forward, "row_reduction", "attention"]
+
+
 def windowed(q, k, v, table):
     def add_bias(scores, i, j):
         return (scores + table[(i - j).abs()]).masked_fill((i - j).abs() > 2, -math.inf)

@@ -5,6 +5,10 @@
 
 // AVX2-COUNT-6: vector.fma {{.*}} : vector<16xf32>
 //    AVX2-NEXT: scf.yield
+// A later launch merges the pieces of a long row under their common maximum.
+//         AVX2: scf.forall
+//     AVX2-NOT:   vector.fma
+//         AVX2:   math.exp
 
 // The 32 queries fill two registers, not four, which leaves room for twelve rows.
 // AVX512-COUNT-12: vector.fma {{.*}} : vector<32xf32>
