@@ -1,7 +1,10 @@
 #include "JaggedDialect/Compiler/Source.h"
 
+#include "JaggedDialect/Compiler/Parse.h"
 #include "JaggedDialect/Transforms/Utils/Limits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 
@@ -54,6 +57,30 @@ jagged::prepareSource(llvm::MemoryBufferRef source) {
                                               source.getBufferIdentifier());
 }
 
+/// Upstream's verifier writes out of bounds at a negative axis.
+static WalkResult verifyAxis(tensor::ConcatOp op) {
+  IntegerAttr axis = op.getProperties().dim;
+  if (!axis || !axis.getValue().isNegative())
+    return success();
+  return emitError(op.getLoc(), "expected the axis of a 'tensor.concat' to be "
+                                "at least 0, but got ")
+         << axis;
+}
+
+OwningOpRef<ModuleOp> jagged::parseUnprotected(llvm::SourceMgr &sources,
+                                               MLIRContext *context) {
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(
+      sources, ParserConfig(context, /*verifyAfterParse=*/false));
+  if (!module ||
+      module->walk([](tensor::ConcatOp op) { return verifyAxis(op); })
+          .wasInterrupted() ||
+      failed(verify(*module)) ||
+      failed(verifyLimits(llvm::to_vector(module->getOps<func::FuncOp>()),
+                          SymbolTable(*module))))
+    return nullptr;
+  return module;
+}
+
 /// Some typing errors crash upstream's parsers and verifiers, such as a
 /// `linalg.reduce` with nothing after `dimensions =`. What was read then leaks.
 static OwningOpRef<ModuleOp> parseOrRecover(llvm::SourceMgr &sources,
@@ -65,7 +92,7 @@ static OwningOpRef<ModuleOp> parseOrRecover(llvm::SourceMgr &sources,
     llvm::CrashRecoveryContext::Enable();
   OwningOpRef<ModuleOp> module;
   bool hasEnded = llvm::CrashRecoveryContext().RunSafely(
-      [&] { module = parseSourceFile<ModuleOp>(sources, file.getContext()); });
+      [&] { module = jagged::parseUnprotected(sources, file.getContext()); });
   if (lock)
     llvm::CrashRecoveryContext::Disable();
   if (!hasEnded)
@@ -85,10 +112,5 @@ OwningOpRef<ModuleOp> jagged::parseModule(llvm::MemoryBufferRef source,
     return nullptr;
   }
   sources.AddNewSourceBuffer(std::move(*prepared), SMLoc());
-  OwningOpRef<ModuleOp> module = parseOrRecover(sources, file);
-  if (!module ||
-      failed(verifyLimits(llvm::to_vector(module->getOps<func::FuncOp>()),
-                          SymbolTable(*module))))
-    return nullptr;
-  return module;
+  return parseOrRecover(sources, file);
 }

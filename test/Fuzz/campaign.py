@@ -78,8 +78,8 @@ def fuzz_passes(options):
 def is_crash_of_upstream(report):
     """Whether MLIR crashed while it read the input, and not under a parser or verifier of ours."""
     trace = report.partition("ERROR: ")[2]
-    frames, found, _ = trace.partition("fuzz::parseUnprotected")
-    return bool(found) and "mlir::jagged" not in frames.removesuffix("mlir::jagged::")
+    frames, found, _ = trace.partition("mlir::jagged::parseUnprotected")
+    return bool(found) and "mlir::jagged" not in frames
 
 
 def count_own_failures(fuzzer, inputs):

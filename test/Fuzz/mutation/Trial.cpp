@@ -5,6 +5,7 @@
 #include "Inputs.h"
 #include "JaggedDialect/Compiler/Compiler.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -130,6 +131,20 @@ static bool call(func::FuncOp function, const jagged_entry_t &entry,
   return isAnswered;
 }
 
+/// Whether a loop could outlast the time limit through no fault of ours.
+static bool mayRunLong(ModuleOp module) {
+  bool hasWhile = false, hasFor = false, hasLargeNumber = false;
+  module.walk([&](Operation *op) {
+    hasWhile |= isa<scf::WhileOp>(op);
+    hasFor |= isa<scf::ForOp>(op);
+    APInt number;
+    hasLargeNumber |= op->getNumResults() == 1 &&
+                      matchPattern(op, m_ConstantInt(&number)) &&
+                      number.abs().ugt(1 << 12);
+  });
+  return hasWhile || (hasFor && hasLargeNumber);
+}
+
 Outcome fuzz::runTrial(func::FuncOp function, Random &random) {
   auto module = function->getParentOfType<ModuleOp>();
   std::string name = function.getName().str();
@@ -154,10 +169,7 @@ Outcome fuzz::runTrial(func::FuncOp function, Random &random) {
   if (!entry)
     return Outcome::Refused;
   llvm::cantFail(checkSignature(function));
-  bool mayNeverEnd =
-      module.walk([](scf::WhileOp) { return WalkResult::interrupt(); })
-          .wasInterrupted();
-  return !mayNeverEnd && call(function, **entry, command, random)
+  return !mayRunLong(module) && call(function, **entry, command, random)
              ? Outcome::Answered
              : Outcome::Compiled;
 }

@@ -7,6 +7,7 @@
 
 #include "JaggedDialect/Compiler/Registration.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Parser/Parser.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -114,9 +115,9 @@ static Outcome tryMutant(const Seeds &seeds, unsigned number,
       continue;
     // Only what can be written down counts.
     save(*mutant, OpPrintingFlags().printGenericOpForm());
-    mutant = parseUnprotected(
-        (*llvm::MemoryBuffer::getFile(path.string()))->getBuffer(),
-        module->getContext());
+    mutant =
+        parseText((*llvm::MemoryBuffer::getFile(path.string()))->getBuffer(),
+                  module->getContext());
     if (!mutant)
       continue;
     module = std::move(mutant);

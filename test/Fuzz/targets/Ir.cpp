@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
     diagnostics += diagnostic.str() + "\n";
   });
-  auto module = parseUnprotected(source, &context);
+  auto module = parseText(source, &context);
   if (!module)
     return 0;
 
