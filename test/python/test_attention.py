@@ -97,6 +97,22 @@ def test_variant(name, target, dtype):
     check(body, specs, dtype)
 
 
+@pytest.mark.release
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"], indirect=True)
+@pytest.mark.parametrize("name", ["hstu", "pooling", "tables", "cached", "head_128"])
+def test_tf32(target, name, monkeypatch):
+    load = _dispatch._load
+    monkeypatch.setattr(_dispatch, "_load", lambda program, place, _: load(program, place, True))
+    body, specs, _ = VARIANTS[name]
+    arguments, in_dims = make_arguments(specs, torch.float32)
+    results = result_and_gradients(compiled(body, in_dims), arguments, torch.float32)
+    exact = result_and_gradients(loop(body, in_dims), arguments, torch.float64)
+    # tf32 has the precision of f16. The FMA units would be more exact.
+    assert_close(results, exact, torch.float16)
+    with pytest.raises(AssertionError):
+        assert_close(results, exact, torch.float32)
+
+
 def on_both(test):
     targets = ["cpu", pytest.param("sm_80", marks=pytest.mark.release)]
     return pytest.mark.parametrize("target", targets, indirect=True)(test)

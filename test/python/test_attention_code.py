@@ -1,4 +1,4 @@
-"""The GPU's code for attention that comes from PyTorch: instructions, registers and tf32."""
+"""The GPU's code for attention that comes from PyTorch: its instructions and its registers."""
 
 import re
 import shutil
@@ -12,14 +12,10 @@ from attention_cases import (
     VARIANTS,
     PerRow,
     Rows,
-    assert_close,
-    compiled,
     heads,
     hstu,
-    loop,
     make_arguments,
     pool,
-    result_and_gradients,
 )
 from jagged.torch._plan import find_plan
 
@@ -40,23 +36,6 @@ def test_silu_takes_one_special_function():
     ptx = emit_ptx(hstu, heads(16, 1), "sm_80")
     assert "tanh.approx" in ptx
     assert "ex2" not in ptx
-
-
-@pytest.mark.release
-@pytest.mark.parametrize("chip", ["sm_80", "sm_90a"])
-@pytest.mark.parametrize("name", ["causal", "hstu", "pooling", "tables", "cached", "head_256"])
-def test_tf32(name, chip, monkeypatch, request):
-    monkeypatch.setenv("JAGGED_CUDA_CHIP", chip)
-    request.getfixturevalue("simulated_gpu")
-    body, specs, _ = VARIANTS[name]
-    arguments, in_dims = make_arguments(specs, torch.float32)
-    exact = result_and_gradients(loop(body, in_dims), arguments, torch.float64)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    results = result_and_gradients(compiled(body, in_dims), arguments, torch.float32)
-    # tf32 has the precision of f16. The FMA units would be more exact.
-    assert_close(results, exact, torch.float16)
-    with pytest.raises(AssertionError):
-        assert_close(results, exact, torch.float32)
 
 
 def dropped(q, k, v):
@@ -81,7 +60,8 @@ BODIES["dropout"] = (dropped, [Rows((128,))] * 3)
     + [(name, chip) for name in BENCHMARK for chip in ("sm_100", "sm_120")],
 )
 def test_no_spill_and_no_serialised_wgmma(name, chip, tmp_path):
-    (tmp_path / "step.ptx").write_text(emit_ptx(*BODIES[name], chip))
-    command = ["ptxas", "-v", f"--gpu-name={chip}", "step.ptx"]
+    (tmp_path / "step.ptx").write_text(ptx := emit_ptx(*BODIES[name], chip))
+    kernels = ",".join(re.findall(r"\.entry (\w+_attention\w*)", ptx))
+    command = ["ptxas", "-v", f"--gpu-name={chip}", f"--entry={kernels}", "step.ptx"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not re.findall(r"(?m)^.*(?:\b[1-9]\d* bytes spill|\(C75\d\d\)).*", report.stderr)

@@ -58,6 +58,9 @@ public:
              function_ref<StageEmitter(Value, Value, int64_t)> at) override;
 
 protected:
+  /// What the sums and the scores may take besides such code.
+  static constexpr int64_t kRegistersWithHeavyCode = 80;
+
   tile::SharedType getShared(int64_t rows, int64_t columns) const {
     return b.getType<tile::SharedType>(rows, columns, narrow, false);
   }
@@ -78,8 +81,8 @@ protected:
   Value transpose(Value tile) const;
   /// The weights in the type of the factors.
   Registers round(const Registers &weights);
-  /// LLVM computes what follows from the lane ahead of a loop over works, and
-  /// keeps it in registers. It cannot see through this copy.
+  /// LLVM computes what follows from the lane ahead of a loop over works or
+  /// passes, and keeps it in registers. It cannot see through this copy.
   Value copyLane() const;
   /// The registers of a thread that the sums over streamed tokens take.
   int64_t countSumRegisters() const;

@@ -55,8 +55,6 @@ bool RingAttention::fit() {
       !llvm::all_of(stored, canFetch))
     return false;
 
-  // Of a consumer's registers, the score code needs the rest.
-  int64_t maxRegisters = hasHeavyCode ? 128 : 176;
   int64_t numScores = std::ssize(attention.scores);
   int64_t numSums = std::ssize(attention.sums);
   constexpr std::pair<bool, int64_t> kOverlapAndTokens[] = {
@@ -70,8 +68,10 @@ bool RingAttention::fit() {
     int64_t forPairs = overlap ? numScores * tokens / 2 + numSums * tokens / 4
                                : std::max(numScores, numSums) * tokens / 2;
     bool isLastResort = tokens == 32;
-    bool hasRegisters = forPairs <= 96 && countSumRegisters() + forPairs <=
-                                              maxRegisters + (overlap ? 0 : 16);
+    // Of a consumer's registers, the score code needs the rest.
+    int64_t most = hasHeavyCode ? kRegistersWithHeavyCode : overlap ? 176 : 192;
+    bool hasRegisters =
+        forPairs <= 96 && countSumRegisters() + forPairs <= most;
     if ((hasRegisters || isLastResort) && fitRings()) {
       // With two rings, the producer needs more than 40.
       numRegisters =

@@ -35,6 +35,19 @@ unsigned Dependences::get(Value value) {
   return known[value] = sources;
 }
 
+bool Dependences::isTokenLookup(Operation &op) {
+  if (!op.getNumRegions() || op.getNumResults() != 1)
+    return false;
+  Value result = op.getResult(0);
+  return has(result, Memory) && !has(result, Column | Sums) &&
+         !(has(result, Held) && has(result, Streamed));
+}
+
+bool Dependences::isBranchOfScoreCode(Operation &op) {
+  return op.getNumRegions() && !isTokenLookup(op) &&
+         (!op.getNumResults() || !has(op.getResult(0), Column));
+}
+
 static Block &getBody(const Stage &stage) {
   return stage.op->getRegion(0).front();
 }

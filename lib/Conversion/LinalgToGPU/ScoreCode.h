@@ -26,11 +26,11 @@ public:
 
   /// Whether `value` depends on any of `sources`.
   bool has(Value value, unsigned sources) { return get(value) & sources; }
-  /// For an op at the top level of a stage. Others belong to a factor.
-  bool isBranchOfScoreCode(Operation &op) {
-    return op.getNumRegions() &&
-           (!op.getNumResults() || !has(op.getResult(0), Column));
-  }
+  /// Whether an op at the top level of a stage is a branch that loads for one
+  /// token, such as `ids[i]` with its check.
+  bool isTokenLookup(Operation &op);
+  /// Whether it is any other branch that does not belong to a factor.
+  bool isBranchOfScoreCode(Operation &op);
 
 private:
   unsigned get(Value value);

@@ -7,6 +7,7 @@
 #include "FragmentUnits.h"
 #include "Ring.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
 
@@ -91,10 +92,10 @@ bool TensorCoreUnits::fit(int64_t maxBytes) {
   // A scatter has a weight and an entry for each pair.
   int64_t perPair =
       std::ssize(attention.scores) + 2 * std::ssize(attention.scatters);
-  bool isCrowded =
-      countSumRegisters() + perPair * kRows / 2 > (hasHeavyCode ? 96 : 128);
+  bool isCrowded = countSumRegisters() + perPair * kRows / 2 >
+                   (hasHeavyCode ? kRegistersWithHeavyCode : 128);
   constexpr std::pair<int64_t, int64_t> kSlotsAndTokens[] = {
-      {2, 64}, {2, 32}, {1, 64}, {1, 32}, {1, 16}};
+      {2, 64}, {2, 32}, {1, 64}, {2, 16}, {1, 16}};
   for (auto [slots, tokens] : kSlotsAndTokens) {
     if (attention.hasSumsOverHeld() ? tokens != kRows
                                     : tokens == kRows && isCrowded)
@@ -140,6 +141,10 @@ Value TensorCoreUnits::computeRun(const AttentionTask &task, unsigned number,
 
 void TensorCoreUnits::fill(const AttentionTask &task, bool isHeld,
                            TokenRange tokens, Value inSlot) {
+  // These kernels have no registers left to keep addresses in.
+  llvm::SaveAndRestore thread(launch->thread);
+  if (countPasses() > 1 || !attention.scatters.empty())
+    launch->thread = b.add(b.mul(launch->warp, kWarpSize), copyLane());
   for (auto [number, factor] : llvm::enumerate(attention.factors)) {
     if (factor.isHeld != isHeld)
       continue;

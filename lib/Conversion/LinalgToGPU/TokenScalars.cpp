@@ -20,8 +20,11 @@ public:
       if (result)
         visit(stage, result);
     // A check runs even if nothing uses it.
-    for (Operation &op : stage.op->getRegion(0).front())
+    for (Operation &op : stage.op->getRegion(0).front()) {
+      if (dependences.isTokenLookup(op))
+        visit(stage, op.getResult(0));
       scalars.restNeedsTokens |= dependences.isBranchOfScoreCode(op);
+    }
   }
 
 private:
@@ -30,8 +33,9 @@ private:
     if (!op || !dependences.has(value, Memory) || !seen.insert(value).second)
       return;
     bool isStreamed = dependences.has(value, Streamed);
-    if (!dependences.has(value, Sums | Branch | Column) &&
-        !(isStreamed && dependences.has(value, Held)))
+    if (dependences.isTokenLookup(*op) ||
+        (!dependences.has(value, Sums | Branch | Column) &&
+         !(isStreamed && dependences.has(value, Held))))
       return add(isStreamed ? scalars.streamed : scalars.held, stage, value);
     scalars.restNeedsTokens |= isa<memref::LoadOp>(op);
     SetVector<Value> operands(llvm::from_range, op->getOperands());
