@@ -22,6 +22,8 @@ fail() {
 install_system_packages() {
   local package missing=() as_root=()
   python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
+  [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
+    packages+=(python3-dev)
   command -v apt-get >/dev/null ||
     fail "this script needs apt. Install your system's equivalents of" "${packages[*]}" \
       "and then build by hand, as docs/development.md describes."
