@@ -108,8 +108,9 @@ def fuzz_input(name, options):
     command += ["-max_len=4096", "-timeout=20", "-print_final_stats=1", "-verbosity=0"]
     print(f"fuzzing {name}", flush=True)
     if name == "ir":
-        subprocess.call([*command, *GO_ON_AFTER_FAILURES])
-        return count_own_failures(command[0], corpus.parent.glob("ir-*"))
+        status = subprocess.call([*command, *GO_ON_AFTER_FAILURES])
+        failures = list(corpus.parent.glob("ir-*"))
+        return count_own_failures(command[0], failures) if failures else status
     functions = ROOT / "examples/fbgemm_ops.mlir"
     return subprocess.call(command, env=os.environ | {"JAGGED_FUZZ_FUNCTIONS": str(functions)})
 
