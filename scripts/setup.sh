@@ -6,8 +6,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# g++ brings the `cc` that jagged-compile links with, and the compiler of torch.compile.
 packages=(
-  ccache clang-22 cmake libdlpack-dev libgmock-dev libgtest-dev libmlir-22-dev
+  ccache clang-22 cmake g++ libdlpack-dev libgmock-dev libgtest-dev libmlir-22-dev
   libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build xz-utils
   zlib1g-dev
 )
