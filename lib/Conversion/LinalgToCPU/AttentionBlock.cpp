@@ -15,10 +15,7 @@ static int64_t roundUp(int64_t size, int64_t multiple) {
 
 Matrix Matrix::allocate(CodeBuilder &b, int64_t rows, int64_t pitch,
                         Type element) {
-  constexpr uint64_t kCacheLine = 64;
-  Value buffer = createStackBuffer(b, rows * pitch, element);
-  buffer.getDefiningOp<memref::AllocaOp>().setAlignment(kCacheLine);
-  return {buffer, b.index(0), pitch};
+  return {createStackBuffer(b, rows * pitch, element), b.index(0), pitch};
 }
 
 Matrix Matrix::from(CodeBuilder &b, Operand row, Operand column) const {

@@ -186,5 +186,7 @@ int64_t cpu::chooseWidth(const Kernel &kernel, Target target,
 }
 
 Value cpu::createStackBuffer(CodeBuilder &b, int64_t size, Type element) {
-  return memref::AllocaOp::create(b, MemRefType::get({size}, element));
+  // A vector across two cache lines takes twice as long.
+  return memref::AllocaOp::create(b, MemRefType::get({size}, element),
+                                  b.getI64IntegerAttr(kCacheLineBytes));
 }
