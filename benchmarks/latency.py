@@ -1,5 +1,6 @@
 """Times first calls, calls from the disk cache and warm calls of `jagged.torch` on tiny inputs."""
 
+import gc
 import json
 import os
 import subprocess
@@ -30,6 +31,8 @@ def measure(case: str) -> tuple[float, float]:
     }
     call = calls[case]
 
+    # Importing PyTorch leaves a full collection due, which would take 0.2 s of the call.
+    gc.collect()
     start = time.perf_counter()
     result = call()
     if CASES[case]:
