@@ -31,7 +31,7 @@ NOT_RUN = {
     r"make fuzz-inputs.*": "needs the instrumented build, and takes an hour",
     r"make bench": "its times mean nothing beside other tests",
     r"pip install .*": "test_wheel.py installs the wheel in fresh environments",
-    r"(\w+=\w+ )?python3 gpu-bundle/run\.py": "needs a GPU",
+    r"(\w+=\w+ )?python3 gpu-bundle/run\.py( sanitize)?": "needs a GPU",
 }
 # A block with one of these is left to `make test-release`.
 SLOW = re.compile(r"^make |hstu\.train|gpu-bundle/|examples/embed|bin/lit |benchmarks/")
