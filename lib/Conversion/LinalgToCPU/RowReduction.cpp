@@ -99,8 +99,7 @@ static Value getWholeRow(CodeBuilder &b, const Kernel &kernel) {
 RowReduction::RowReduction(CodeBuilder &b, const Kernel &kernel, Target target)
     : b(b), kernel(kernel), accumulators(kernel.getAccumulators()),
       laneColumn(chooseLaneColumn(kernel)),
-      widest(chooseWidth(kernel, target, 4)),
-      narrow(target.getNarrowLanes()),
+      widest(chooseWidth(kernel, target, 4)), narrow(target.getNarrowLanes()),
       lineSizes(kernel.getColumns().take_front(laneColumn.value_or(0))),
       cutter(b, kernel, getWholeRow(b, kernel)) {
   numLines = b.index(b.product(lineSizes));
