@@ -25,9 +25,8 @@ function(jagged_tune_instrumentation)
   foreach(target JaggedCudaSim JaggedInterpreter)
     target_compile_options(${target} PRIVATE -O1 "SHELL:-Xclang -fno-validate-pch")
   endforeach()
-  # A fiber ends without returning. Its frames would fill ASan's fake stack,
-  # which every later call then searches in full.
-  target_compile_options(JaggedCudaSim PRIVATE
-    -fsanitize-address-use-after-return=never)
+  # A fiber ends without returning. Its frames would stay poisoned, or fill
+  # ASan's fake stack, which every later call then searches in full.
+  target_compile_options(JaggedCudaSim PRIVATE "SHELL:-mllvm -asan-stack=0")
 endfunction()
 cmake_language(DEFER CALL jagged_tune_instrumentation)
