@@ -7,6 +7,7 @@ jagged_library(JaggedKernelCodegen
   Pieces.cpp
   Product.cpp
   RunningSum.cpp
+  StageAccesses.cpp
   StageEmitter.cpp
   TileMask.cpp
   LINK JaggedAttention JaggedRuntimeDialect JaggedTransformUtils)
