@@ -91,12 +91,17 @@ static FailureOr<std::string> emitDeviceCode(ModuleOp source,
   return cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
 }
 
-std::string jagged::chooseChip(int computeCapability) {
+std::optional<std::string> jagged::getChipOfEnvironment() {
   if (const char *chip = std::getenv("JAGGED_CUDA_CHIP"); chip && *chip)
     return chip;
+  return std::nullopt;
+}
+
+std::string jagged::chooseChip(int computeCapability) {
   // PTX for sm_80 runs on every later GPU. Hopper gets it too, until the
   // `wgmma` kernels of sm_90a have passed their tests on hardware.
-  return computeCapability < 80 ? "sm_70" : "sm_80";
+  return getChipOfEnvironment().value_or(computeCapability < 80 ? "sm_70"
+                                                                : "sm_80");
 }
 
 FailureOr<std::string> jagged::emitObject(ModuleOp module,

@@ -47,8 +47,8 @@ struct Options : SharedOptions {
       cl::init(Code::None), cl::cat(category)};
   cl::opt<std::string> chip{
       "chip",
-      cl::desc("The GPU to compile for (default: $JAGGED_CUDA_CHIP or sm_80, "
-               "and sm_90a with --emit)"),
+      cl::desc("The GPU to compile for (default: $JAGGED_CUDA_CHIP, or else "
+               "sm_80, and sm_90a with --emit)"),
       cl::value_desc("sm_80|sm_90a"), cl::cat(category)};
   cl::opt<bool> fuse{"fuse", cl::desc("Fuse kernels (default: true)"),
                      cl::init(true), cl::cat(category)};
@@ -141,7 +141,7 @@ static Error printCode(func::FuncOp function, const Options &options) {
   CompileOptions compilation = getCompileOptions(
       function, options,
       options.emit == Code::Ptx ? Target::Cuda : chooseTarget(options.backend),
-      "sm_90a");
+      getChipOfEnvironment().value_or("sm_90a"));
   FailureOr<std::string> code = options.emit == Code::Ptx
                                     ? emitPtx(module, compilation)
                                     : emitLlvmIr(module, compilation);

@@ -47,8 +47,11 @@ struct CompileOptions {
   unsigned vectorBits = 0;
 };
 
+/// The value of JAGGED_CUDA_CHIP, unless that is unset or empty.
+std::optional<std::string> getChipOfEnvironment();
+
 /// The chip to compile for to run on a GPU of this compute capability, such as
-/// 90. The environment variable JAGGED_CUDA_CHIP overrides it.
+/// 90. JAGGED_CUDA_CHIP overrides it.
 std::string chooseChip(int computeCapability);
 
 /// An entry's descriptor, which keeps the entry's code alive. It does not

@@ -18,6 +18,7 @@
 
 // RUN: jagged-run %s --emit=ptx | FileCheck %s --check-prefix=PTX -DCHIP=sm_90a
 // RUN: jagged-run %s --emit=ptx --chip=sm_80 | FileCheck %s --check-prefix=PTX -DCHIP=sm_80
+// RUN: env JAGGED_CUDA_CHIP=sm_86 jagged-run %s --emit=ptx | FileCheck %s --check-prefix=PTX -DCHIP=sm_86
 // PTX: .target [[CHIP]]
 // PTX: .entry
 // RUN: not jagged-run %s --emit=ptx --chip=pentium 2>&1 | FileCheck %s --check-prefix=CHIP
