@@ -96,8 +96,7 @@ static OwningOpRef<ModuleOp> parseOrRecover(llvm::SourceMgr &sources,
   if (lock)
     llvm::CrashRecoveryContext::Disable();
   if (!hasEnded)
-    emitError(file, "MLIR's reader crashed: an op is malformed, or the "
-                    "bytecode is damaged");
+    emitError(file, jagged::kReaderCrashed);
   return module;
 }
 

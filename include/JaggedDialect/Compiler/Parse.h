@@ -1,5 +1,5 @@
-// The part of `parseModule` that the fuzzers call, so that they see its
-// crashes.
+// The parts of `parseModule` for callers that deal with its crashes themselves:
+// the fuzzers and `jagged-opt`.
 
 #ifndef JAGGED_COMPILER_PARSE_H
 #define JAGGED_COMPILER_PARSE_H
@@ -8,6 +8,9 @@
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::jagged {
+
+inline constexpr llvm::StringLiteral kReaderCrashed =
+    "MLIR's reader crashed: an op is malformed, or the bytecode is damaged";
 
 /// Parses and verifies a source from `prepareSource`, and checks its limits.
 OwningOpRef<ModuleOp> parseUnprotected(llvm::SourceMgr &sources,
