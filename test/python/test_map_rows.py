@@ -27,6 +27,9 @@ def test_pooling(device):
 
 def test_a_decorated_function_can_be_pickled():
     assert pickle.loads(pickle.dumps(pool)) is pool
+    hinted = pickle.loads(pickle.dumps(pool.with_totals(7)))
+    with pytest.raises(ValueError, match="with_totals got 1 totals, but the results have 0"):
+        hinted(batch(2, 0, 5), torch.randn(3, 4, 2))
 
 
 def test_explain():

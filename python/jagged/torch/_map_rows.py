@@ -65,9 +65,18 @@ class RowFunction:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A decorated function is pickled by name, as this object has taken that name."""
-        name = getattr(self, "__qualname__", "")
-        is_decorated = getattr(sys.modules.get(self.__module__), name, None) is self
-        return name if is_decorated else super().__reduce_ex__(protocol)
+        function = self._function
+        name = getattr(function, "__qualname__", "")
+        named = getattr(sys.modules.get(getattr(function, "__module__", "")), name, None)
+        if named is self:
+            return name
+        if isinstance(named, RowFunction) and self._is_hinted_copy_of(named):
+            return named.with_totals, self._totals
+        return super().__reduce_ex__(protocol)
+
+    def _is_hinted_copy_of(self, other: RowFunction) -> bool:
+        is_alike = other._function is self._function and other._in_dims == self._in_dims
+        return is_alike and self._totals is not None
 
     def __repr__(self) -> str:
         return f"map_rows({self._function!r}, in_dims={self._in_dims!r})"
