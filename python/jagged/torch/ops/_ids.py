@@ -169,6 +169,26 @@ def block_bucketize_sparse_features(
     return new_lengths, new_ids, new_weights, old_positions, places
 
 
+def _linear_ids(ids: Value, by_key: Rows, bases: Value, tables: Rows) -> Value:
+    """Adds its key's base to each id. One outside its table would pass for an id of another."""
+    bounds = tables.offsets()
+    shared_ends = tables.broadcast(dense.generate([tables.count()], lambda g: bases[bounds[g + 1]]))
+
+    def shift(key: Row, ids_of_key: Value, shared_end: Value) -> Value:
+        base, next_base = bases[key.index], bases[key.index + 1]
+        size = maximum(select(next_base > base, next_base, shared_end[()]) - base, 0)
+
+        def linear(i: Value) -> Value:
+            u = ids_of_key[i].to("i64")
+            message = "indices has the id {} for key {}, but its table has {} entries"
+            require(u.below(size), message, u, key.index, size)
+            return base + u
+
+        return dense.generate([key.length], linear)
+
+    return by_key.map(shift, (ids, by_key), shared_ends)
+
+
 @program()
 def _jagged_unique_indices(
     hash_size_cumsum: Value, hash_size_offsets: Value, offsets: Value, indices: Value
@@ -177,17 +197,15 @@ def _jagged_unique_indices(
     num_keys = hash_size_cumsum.expect(1, integers=True).size() - 1
     keys = _rows_by_key(source.count(), num_keys)
     by_key = _values_by_key(indices, source.offsets(), keys)
-    bases = by_key.broadcast(dense.head(hash_size_cumsum, num_keys).to("i64"))
-
-    ranked, order = dense.sort(bases + indices)
+    tables = Rows.of_offsets(hash_size_offsets, num_keys)
+    ranked, order = dense.sort(_linear_ids(indices, by_key, hash_size_cumsum.to("i64"), tables))
     is_first = dense.generate(
         [indices.size()], lambda p: p.equals(0) | (ranked[maximum(p - 1, 0)] < ranked[p])
     )
     reverse = dense.gather(dense.cumsum("inclusive", is_first.to("i64")), dense.invert(order)) - 1
 
     # The distinct ids of a group of keys are adjacent, and are spread evenly over its rows.
-    first_keys = Rows.of_offsets(hash_size_offsets, num_keys).offsets()
-    groups = Rows.of_offsets(dense.gather(keys.offsets(), first_keys), source.count())
+    groups = Rows.of_offsets(dense.gather(keys.offsets(), tables.offsets()), source.count())
     by_group = _values_by_key(indices, source.offsets(), groups)
     counts = by_group.reduce("max", reverse, -1) - by_group.reduce("min", reverse, 0) + 1
 
