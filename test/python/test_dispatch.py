@@ -193,7 +193,7 @@ def test_opcheck(program):
         "pad": (PAD.serialize(), [x, OFFSETS], [2], []),
         "unpad": (UNPAD.serialize(), [random(3, 4, grad=True), OFFSETS], [], []),
     }
-    results = torch.library.opcheck(torch.ops.jagged.run.default, arguments[program])
+    results = torch.library.opcheck(torch.ops.jagged.run.default, (*arguments[program], ""))
     assert set(results.values()) == {"SUCCESS"}
 
 

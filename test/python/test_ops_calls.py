@@ -1,5 +1,6 @@
 """How `jt.ops` takes its arguments: layouts, types, sizes that change, and bad input."""
 
+import functools
 import json
 import math
 from pathlib import Path
@@ -115,6 +116,9 @@ FIRST_TWICE = tensor([0, 0], dtype=torch.int32)
         ("jagged_to_padded_dense", (LENGTHS, [OFFSETS // 2], [2], -math.inf), "-inf, which torch.int64 cannot hold"),
         ("expand_into_jagged_permute", (FIRST_TWICE, -OFFSETS, OFFSETS, 4), "input_offset puts row 0 at 0 to -3"),
         ("block_bucketize_sparse_features", (LENGTHS, X[:, 0].long(), False, False, tensor([-2]), 2), r"block_sizes\[0\] is -2"),
+        ("jagged_unique_indices", (tensor([0, 5, 9]), tensor([0, 1, 2]), OFFSETS, tensor([4, 0, 1, -1])), "id -1 for key 1, but its table has 4"),
+        ("jagged_unique_indices", (tensor([0, 5, 9]), tensor([0, 2]), OFFSETS, tensor([5, 0, 1, 0])), "id 5 for key 0, but its table has 5"),
+        ("jagged_unique_indices", (tensor([0, 0, 9]), tensor([0, 2]), OFFSETS, tensor([8, 9, 1, 0])), "id 9 for key 0, but its table has 9"),
         ("regroup_keyed_tensor", ([X], [["a", "b"]], [[-1, 2]], [["b"]]), "'a' has the negative length -1"),
         ("jagged_index_select", (X, LENGTHS, tensor([0, 0]), 5), "hold 6 values, but the total is given as 5"),
         ("jagged_index_select", (X, LENGTHS, tensor([0, 0]), 7), "hold 6 values, but the total is given as 7"),
@@ -136,6 +140,22 @@ FIRST_TWICE = tensor([0, 0], dtype=torch.int32)
 def test_bad_arguments(name, arguments, message):
     with pytest.raises(CheckError, match=message):
         getattr(ops, name)(*arguments)
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, functools.partial(torch.compile, backend="aot_eager", fullgraph=True)]
+)
+def test_an_error_names_the_op_and_the_argument_in_a_graph_too(wrap, requires_grad):
+    def softmax(x, offsets):
+        return ops.jagged_softmax(x, offsets, 4)[0]
+
+    x = X.clone().requires_grad_(requires_grad)
+    message = r"^jagged_softmax: x_offsets: offsets\[2\] = 9"
+    with pytest.raises(CheckError, match=message):
+        wrap(softmax)(x, tensor([0, 2, 9]))
+    with pytest.raises(CheckError, match=message):
+        torch.vmap(softmax, (0, None))(x[None], tensor([0, 2, 9]))
 
 
 @pytest.mark.parametrize(

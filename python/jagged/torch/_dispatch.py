@@ -7,7 +7,6 @@ transform, by calling the op again with a derived program, so transforms nest in
 """
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,9 +17,11 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 from torch.nn import Parameter
 
+from jagged._errors import CheckError
 from jagged._program import Program, Split, ValueType
 from jagged.torch._binding import bind_to_tensors
 from jagged.torch._modes import inline_only
+from jagged.torch._names import reword
 from jagged.torch._shapes import fake_results
 
 _Results = tuple[Tensor, ...]
@@ -28,10 +29,13 @@ _Executor = Callable[[Program, Sequence[Any]], _Results]
 
 
 @inline_only
-def run(program: Program, *arguments: Any) -> _Results:
-    """Calls a program on tensors and numbers, under whatever modes and transforms are active."""
+def run(program: Program, *arguments: Any, names: str = "") -> _Results:
+    """Calls a program on tensors and numbers, under whatever modes and transforms are active.
+
+    `names`, from `join_names`, are for the errors of a graph that this call is traced into.
+    """
     results = _run_if_plain(program, arguments)
-    return _call_op(program, arguments) if results is None else results
+    return _call_op(program, arguments, names) if results is None else results
 
 
 def _run_if_plain(program: Program, arguments: Sequence[Any]) -> _Results | None:
@@ -52,13 +56,6 @@ def _run_if_plain(program: Program, arguments: Sequence[Any]) -> _Results | None
     if (requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
         return _differentiate(program, arguments, _execute)
     return _execute(program, arguments)
-
-
-def name_arguments(message: str, labels: Sequence[str]) -> str:
-    """Rewords an error about generated IR, whose lines and arguments mean nothing to a user."""
-    by_number = {str(number): label for number, label in enumerate(labels)}
-    message = re.sub(r"^-:\d+:\d+: | of @\w+", "", message)
-    return re.sub(r"\bargument (\d+)", lambda match: by_number.get(match[1], match[0]), message)
 
 
 _keys_of = torch._C._dispatch_keys
@@ -211,7 +208,7 @@ def _drop_primals(derived: Program, primal: Program) -> Program:
 
 _library = torch.library.Library("jagged", "DEF")
 _library.define(
-    "run(str program, Tensor[] tensors, SymInt[] ints, float[] floats) -> Tensor[]",
+    "run(str program, Tensor[] tensors, SymInt[] ints, float[] floats, str names) -> Tensor[]",
     tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_contiguous_strides),
 )
 
@@ -230,13 +227,13 @@ def _argument_kinds(program: Program) -> tuple[int, ...]:
     )
 
 
-def _call_op(program: Program, arguments: Sequence[Any]) -> _Results:
+def _call_op(program: Program, arguments: Sequence[Any], names: str) -> _Results:
     lists: tuple[list[Any], ...] = ([], [], [])
     for kind, argument in zip(_argument_kinds(program), arguments, strict=True):
         if kind and isinstance(argument, Tensor):
             argument = argument.shape[0] if argument.dim() else argument.item()
         lists[kind].append(argument)
-    results = torch.ops.jagged.run.default(program.serialize(), *lists)
+    results = torch.ops.jagged.run.default(program.serialize(), *lists, names)
     return tuple(
         result.new_empty(result.shape[0], 0) if kind == _SIZE else result
         for kind, result in zip(program.results, results, strict=True)
@@ -260,20 +257,36 @@ def _pack(program: Program, results: Sequence[Tensor]) -> list[Tensor]:
     ]
 
 
-def _compute_kernel(*operands: Any) -> list[Tensor]:
-    program, arguments = _unpack(*operands)
-    return _pack(program, _execute(program, arguments))
+def _kernel(
+    execute: Callable[[Program, Sequence[Any], str], _Results],
+) -> Callable[..., list[Tensor]]:
+    def kernel(*operands: Any) -> list[Tensor]:
+        program, arguments = _unpack(*operands[:-1])
+        names = operands[-1]
+        try:
+            return _pack(program, execute(program, arguments, names))
+        except CheckError as error:
+            if names:
+                reword(error, names)
+            raise
+
+    return kernel
 
 
-def _fake_kernel(*operands: Any) -> list[Tensor]:
-    program, arguments = _unpack(*operands)
-    return _pack(program, fake_results(program, arguments))
+@_kernel
+def _compute_kernel(program: Program, arguments: Sequence[Any], _: str) -> _Results:
+    return _execute(program, arguments)
 
 
-def _autograd_kernel(*operands: Any) -> list[Tensor]:
-    program, arguments = _unpack(*operands)
+@_kernel
+def _fake_kernel(program: Program, arguments: Sequence[Any], _: str) -> _Results:
+    return tuple(fake_results(program, arguments))
+
+
+@_kernel
+def _autograd_kernel(program: Program, arguments: Sequence[Any], names: str) -> _Results:
     if (results := _run_if_plain(program, arguments)) is not None:
-        return _pack(program, results)
+        return results
     # A Function turns both modes off, but outer levels of torch.func need them as they were.
     reverse, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
 
@@ -283,21 +296,21 @@ def _autograd_kernel(*operands: Any) -> list[Tensor]:
             forward_ad._set_fwd_grad_enabled(forward),
             torch._C._AutoDispatchBelowAutograd(),
         ):
-            return _call_op(program, arguments)
+            return _call_op(program, arguments, names)
 
     with enable_single_level_autograd_function():
-        return _pack(program, _differentiate(program, arguments, redispatch))
+        return _differentiate(program, arguments, redispatch)
 
 
 def _vmap_kernel(
-    _: Any, in_dims: Sequence[Any], text: str, tensors: list[Tensor], *numbers: list[Any]
+    _: Any, in_dims: Sequence[Any], *operands: Any
 ) -> tuple[list[Tensor], list[int | None]]:
-    program, arguments = _unpack(text, tensors, *numbers)
+    program, arguments = _unpack(*operands[:-1])
     axes = iter(in_dims[1])
     mapped, out_axes = program.vmap(
         tuple(None if kind else next(axes) for kind in _argument_kinds(program))
     )
-    return _pack(program, _call_op(mapped, arguments)), [
+    return _pack(program, _call_op(mapped, arguments, operands[-1])), [
         None if kind == _SIZE else axis
         for kind, axis in zip(program.results, out_axes, strict=True)
     ]

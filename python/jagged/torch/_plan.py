@@ -14,10 +14,11 @@ from torch.utils import _pytree as pytree
 
 from jagged import CheckError, CompileError
 from jagged._program import Program
-from jagged.torch._dispatch import name_arguments, run
+from jagged.torch._dispatch import run
 from jagged.torch._guards import Guard
 from jagged.torch._jagged import Jagged, assemble
 from jagged.torch._keyed import KeyedJagged
+from jagged.torch._names import join_names, reword
 from jagged.torch._trace import Operand, Traced, trace
 
 # The operands, the offsets of each partition, and the captured tensors.
@@ -37,8 +38,9 @@ class Plan:
         self.match = match
         self.partitions = tuple(traced.partitions)
         self.results = None if body.results.is_leaf() else body.results
-        self.name = getattr(_code_of(body.function), "co_name", type(body.function).__name__)
+        name = getattr(_code_of(body.function), "co_name", type(body.function).__name__)
         self.labels = [*body.operand_labels, *body.offset_labels]
+        self.names = join_names(f"map_rows({name})", self.labels)
         self.per_row = [i for i, operand in enumerate(body.operands) if operand.per_row]
         # False if the body read a tensor that `match` cannot find again.
         self.reusable = True
@@ -58,13 +60,12 @@ class Plan:
 
     def run(self, inputs: Inputs, totals: Sequence[int] | None) -> tuple[Tensor, ...]:
         try:
-            return run(self.program, *self.arguments(inputs, totals))
+            return run(self.program, *self.arguments(inputs, totals), names=self.names)
         except (CheckError, CompileError, TypeError) as error:
-            error.args = (f"map_rows({self.name}): {self._reword(str(error), inputs)}",)
+            reword(error, self.names, self._describe_unequal_rows(inputs))
             raise
 
-    def _reword(self, message: str, inputs: Inputs) -> str:
-        """Puts the compiler's message in terms of the user's arguments."""
+    def _describe_unequal_rows(self, inputs: Inputs) -> str:
         operands, offsets, _ = inputs
         counts = [(len(operands) + i, bounds.shape[0] - 1) for i, bounds in enumerate(offsets)]
         counts += [(i, operands[i].shape[0]) for i in self.per_row]
@@ -72,7 +73,7 @@ class Plan:
         for other, found in others:
             if guard_or_false(found != expected):
                 return f"{self.labels[first]} has {expected} rows, but {self.labels[other]} {found}"
-        return name_arguments(message, self.labels)
+        return ""
 
     def package(self, outputs: Sequence[Tensor], offsets: Sequence[Tensor]) -> Any:
         """Gives the program's results the form of the function's."""

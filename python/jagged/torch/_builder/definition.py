@@ -14,8 +14,9 @@ from torch import SymFloat, SymInt, Tensor
 from jagged import CheckError
 from jagged._program import Program
 
-from .._dispatch import name_arguments, run
+from .._dispatch import run
 from .._modes import traceable
+from .._names import join_names, reword
 from .._shapes import ELEMENT_TYPES
 from .._specialize import specialized
 from .values import Function, Value, braces, current, join, write
@@ -104,7 +105,9 @@ def program(
             return len(kinds[names.index(first)]) if isinstance(first, str) else first
 
         @functools.partial(specialized, generalizes=generalizes)
-        def build(sizes: tuple[int | None, ...], kinds: tuple[Any, ...], *options: Any) -> Program:
+        def build(
+            sizes: tuple[int | None, ...], kinds: tuple[Any, ...], *options: Any
+        ) -> tuple[Program, str]:
             token = current.set(Function())
             try:
                 widths, operands, arguments = iter(sizes), [], list[Any]()
@@ -117,7 +120,8 @@ def program(
                     else:
                         is_list = isinstance(kind, tuple) and kind[0] is list
                         arguments.append(values if is_list else values[0] if values else None)
-                return _finish(title, operands, define(*arguments, **dict(options)))
+                built = _finish(title, operands, define(*arguments, **dict(options)))
+                return built, _join_names(title, names, kinds)
             finally:
                 current.reset(token)
 
@@ -134,12 +138,14 @@ def program(
                     axis = first if isinstance(first, int) else first_inner_axis(name, kinds)
                     if (argument := arguments[position]) is not None:
                         sizes += _inner_sizes(argument, axis)
-                built = build(sizes, tuple(kinds), *options.items())
+                built, labels = build(sizes, tuple(kinds), *options.items())
                 if cotangents:
-                    return run(_gradients(built), *operands, *cotangents)
-                return run(built, *operands)
+                    return run(_gradients(built), *operands, *cotangents, names=labels)
+                return run(built, *operands, names=labels)
             except (CheckError, TypeError) as error:
-                error.args = (f"{title}: {_name_arguments(str(error), names, kinds)}",)
+                # `kinds` stops at an argument that was refused.
+                refused = f"{names[len(kinds)]}: {error}" if len(kinds) < len(names) else ""
+                reword(error, _join_names(title, names, kinds), refused)
                 raise
 
         call.__name__ = title
@@ -186,9 +192,6 @@ def _finish(op: str, operands: Sequence[Value], returned: Any) -> Program:
     return Program(f"func.func @{op}{signature} {braces(current.get().lines)}\n", op)
 
 
-def _name_arguments(message: str, names: Sequence[str], kinds: Sequence[Any]) -> str:
-    """Replaces the compiler's numbers of arguments. `kinds` stops at one that was refused."""
-    if len(kinds) < len(names):
-        return f"{names[len(kinds)]}: {message}"
-    operands = [x for item in zip(names, kinds, strict=True) for x in _label_operands(*item)]
-    return name_arguments(message, [label for label, _ in operands])
+def _join_names(title: str, names: Sequence[str], kinds: Sequence[Any]) -> str:
+    operands = [x for item in zip(names, kinds, strict=False) for x in _label_operands(*item)]
+    return join_names(title, [label for label, _ in operands])
