@@ -110,11 +110,11 @@ Matrix Task::getPairs(const Stage &stage, const Tile &tile) {
 /// Between register tiles, the panels take turns to ask for the next tile's
 /// tokens, and for the results that this tile will write.
 void Task::prefetch(const Tile &tile, Value line) {
-  constexpr int64_t kCacheLineBits = 512;
   Value first = b.add(tile.streamed.first, line);
   Value numPanels =
       b.ceilDiv(b.sub(task.held.last, task.held.first), panelWidth);
-  int64_t step = kCacheLineBits / attention.element.getIntOrFloatBitWidth();
+  int64_t step =
+      kCacheLineBytes * 8 / attention.element.getIntOrFloatBitWidth();
   b.loop(b.add(first, b.div(tile.first, panelWidth)), b.add(first, tileRows),
          numPanels, [&](Value token) {
            for (const Attention::Factor &factor : attention.factors)

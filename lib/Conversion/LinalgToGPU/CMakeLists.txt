@@ -1,34 +1,39 @@
 jagged_library(JaggedLinalgToGPU
-  Attention.cpp
-  AttentionSweep.cpp
-  AttentionTables.cpp
   DynamicWidths.cpp
-  FmaAttention.cpp
-  FmaProducts.cpp
-  FragmentUnits.cpp
   Launch.cpp
   LinalgToGPU.cpp
-  MmaProducts.cpp
-  OnlineSum.cpp
-  PairLookups.cpp
-  ProductPlan.cpp
   Ring.cpp
-  RingAttention.cpp
-  RingConsumer.cpp
-  RingProducer.cpp
-  RowCrew.cpp
-  RowPlan.cpp
-  RowReduction.cpp
   Scan.cpp
-  ScoreCode.cpp
-  StagedInputs.cpp
-  TensorCoreAttention.cpp
-  TileFactor.cpp
+  TensorMaps.cpp
   Tiles.cpp
   TileTable.cpp
   TokenParallel.cpp
-  TokenScalars.cpp
-  WgmmaProducts.cpp
+  Attention/Attention.cpp
+  Attention/AttentionUnits.cpp
+  Attention/FmaUnits.cpp
+  Attention/FragmentUnits.cpp
+  Attention/PairLookups.cpp
+  Attention/RingAttention.cpp
+  Attention/RingConsumer.cpp
+  Attention/RingProducer.cpp
+  Attention/ScoreCode.cpp
+  Attention/ScoreScalars.cpp
+  Attention/Sweep.cpp
+  Attention/SweepResults.cpp
+  Attention/SweepTables.cpp
+  Attention/TensorCoreUnits.cpp
+  Products/FmaProducts.cpp
+  Products/MmaProducts.cpp
+  Products/ProductPlan.cpp
+  Products/Products.cpp
+  Products/TileFactor.cpp
+  Products/WgmmaProducts.cpp
+  Rows/OnlineSum.cpp
+  Rows/RowCrew.cpp
+  Rows/RowPlan.cpp
+  Rows/RowReduction.cpp
+  Rows/StagedInputs.cpp
   LINK JaggedKernelCodegen JaggedTileDialect)
 target_include_directories(JaggedLinalgToGPU PRIVATE
+  ${CMAKE_CURRENT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/runtime/include)

@@ -7,6 +7,14 @@ using namespace mlir;
 using namespace mlir::jagged;
 using namespace mlir::jagged::cuda;
 
+Value cuda::toWord(CodeBuilder &b, Value count) {
+  return b.convert(count, b.getI32Type());
+}
+
+Value cuda::fromWord(CodeBuilder &b, Value count) {
+  return b.createOrFold<arith::IndexCastUIOp>(b.getIndexType(), count);
+}
+
 /// Applies `transform` to each 32-bit word of a scalar or a vector.
 static Value mapWords(CodeBuilder &b, Value value,
                       function_ref<Value(Value)> transform) {
@@ -98,16 +106,17 @@ Team Launch::getTeam(int64_t size) {
 Value Launch::combineLanes(const Combiner &combiner, Value partial,
                            Operand step, Operand size) {
   Type i32 = b.getI32Type();
-  auto toWord = [&](Operand number) { return b.convert(b.index(number), i32); };
   Value firstLane = arith::AndIOp::create(b, lane, b.sub(0, size));
   Value members = arith::ShLIOp::create(
       b,
       arith::ShRUIOp::create(b, b.constant(i32, -1),
-                             toWord(b.sub(kWarpSize, size))),
-      toWord(firstLane));
+                             toWord(b, b.sub(kWarpSize, size))),
+      toWord(b, firstLane));
   return b.loopWhile(
-      {partial, toWord(step)},
-      [&](ValueRange state) { return b.lt(state[1], toWord(size)); },
+      {partial, toWord(b, b.index(step))},
+      [&](ValueRange state) {
+        return b.lt(state[1], toWord(b, b.index(size)));
+      },
       [&](ValueRange state) -> Values {
         Value other = mapWords(b, state[0], [&](Value word) -> Value {
           return NVVM::ShflOp::create(b, i32, members, word, state[1],

@@ -16,6 +16,10 @@ inline constexpr int64_t kWarps = kThreads / kWarpSize;
 /// The widest access, and the alignment of every buffer.
 inline constexpr int64_t kVectorBytes = JAGGED_BUFFER_ALIGNMENT;
 
+/// Between an index and the 32 bits of a small count, which take one register.
+Value toWord(CodeBuilder &b, Value count);
+Value fromWord(CodeBuilder &b, Value count);
+
 /// While one of these lives, the builder is in the body of a launch.
 class Launch {
 public:

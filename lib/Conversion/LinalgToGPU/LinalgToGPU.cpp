@@ -1,6 +1,7 @@
 #include "DynamicWidths.h"
 #include "JaggedDialect/Conversion/Passes.h"
-#include "TileFactor.h"
+#include "JaggedDialect/Dialect/Tile/Tile.h"
+#include "Launch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -34,19 +35,6 @@ static void allowApproximations(const Kernel &kernel) {
   });
 }
 
-static void lowerProduct(CodeBuilder &b, const Kernel &kernel,
-                         cuda::Target &target) {
-  Product product(kernel);
-  Type element = cuda::TileFactor::findElementType(product, target.allowTf32);
-  if (!element || !target.hasMma)
-    return cuda::lowerFmaProduct(b, kernel, target.tables);
-  if (target.hasWgmma &&
-      cuda::TileFactor(kernel, product, /*isLhs=*/true, element).canFetch() &&
-      cuda::TileFactor(kernel, product, /*isLhs=*/false, element).canFetch())
-    return cuda::lowerWgmmaProduct(b, kernel, target.tables, element);
-  cuda::lowerMmaProduct(b, kernel, target.tables, element);
-}
-
 static void lowerKernel(CodeBuilder &b, const Kernel &kernel,
                         cuda::Target &target) {
   allowApproximations(kernel);
@@ -64,7 +52,7 @@ static void lowerKernel(CodeBuilder &b, const Kernel &kernel,
     return cuda::lowerRowReduction(b, kernel, target);
   case rt::Schedule::RaggedM:
   case rt::Schedule::RaggedK:
-    return lowerProduct(b, kernel, target);
+    return cuda::lowerProduct(b, kernel, target);
   }
 }
 

@@ -24,9 +24,7 @@ Ring::Ring(CodeBuilder &b, Launch &launch, SharedWords &words, int64_t numSlots,
 
 // A turn is an `i32`: twice the slot, plus one on odd laps.
 
-Value Ring::getSlot(Value turn) const {
-  return arith::IndexCastUIOp::create(b, b.getIndexType(), b.div(turn, 2));
-}
+Value Ring::getSlot(Value turn) const { return fromWord(b, b.div(turn, 2)); }
 
 Value Ring::getFullBarrier(Value turn) const {
   return b.add(getSlot(turn), firstFull);
@@ -84,9 +82,8 @@ Value cuda::makeUniform(CodeBuilder &b, Launch &launch, Value word) {
 }
 
 Value cuda::getUniformWarp(CodeBuilder &b, Launch &launch) {
-  return arith::IndexCastUIOp::create(
-      b, b.getIndexType(),
-      makeUniform(b, launch, b.convert(launch.warp, b.getI32Type())));
+  return fromWord(
+      b, makeUniform(b, launch, b.convert(launch.warp, b.getI32Type())));
 }
 
 void cuda::fenceAsyncProxy(CodeBuilder &b) {

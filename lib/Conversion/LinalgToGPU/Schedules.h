@@ -24,16 +24,9 @@ void lowerTokenParallel(CodeBuilder &b, const Kernel &kernel);
 void lowerRowReduction(CodeBuilder &b, const Kernel &kernel,
                        const Target &target);
 void lowerScan(CodeBuilder &b, const Kernel &kernel);
+/// For `ragged_m` and `ragged_k`.
+void lowerProduct(CodeBuilder &b, const Kernel &kernel, Target &target);
 void lowerAttention(CodeBuilder &b, const Kernel &kernel, Target &target);
-
-// For `ragged_m` and `ragged_k`. `element` is the type of the factors on the
-// tensor cores.
-void lowerFmaProduct(CodeBuilder &b, const Kernel &kernel, TileTables &tables);
-void lowerMmaProduct(CodeBuilder &b, const Kernel &kernel, TileTables &tables,
-                     Type element);
-/// Only for factors that TMA can fetch.
-void lowerWgmmaProduct(CodeBuilder &b, const Kernel &kernel, TileTables &tables,
-                       Type element);
 
 } // namespace mlir::jagged::cuda
 

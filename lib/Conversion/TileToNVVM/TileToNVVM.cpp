@@ -1,5 +1,6 @@
 #include "JaggedDialect/Conversion/Passes.h"
 #include "JaggedDialect/Transforms/Utils/Cleanup.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "Patterns.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -19,13 +20,9 @@ static constexpr auto kSharedSpace =
     static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared);
 
 static bool hasTileOps(Operation *root) {
-  return root
-      ->walk([](Operation *op) {
-        return isa_and_present<TileDialect>(op->getDialect())
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return anyNested(root, [](Operation *op) {
+    return isa_and_present<TileDialect>(op->getDialect());
+  });
 }
 
 static void declareSharedMemory(gpu::GPUModuleOp module) {

@@ -1,6 +1,6 @@
 #include "RingAttention.h"
 
-#include "TileFactor.h"
+#include "TensorMaps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;

@@ -12,8 +12,8 @@
 // block halves its teams, down to 32 bytes, until the row fits, and takes the
 // *parts* of its columns in turn. A long row is read again by each launch.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWPLAN_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWPLAN_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ROWPLAN_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ROWPLAN_H
 
 #include "OnlineSum.h"
 #include "StagedInputs.h"
@@ -79,4 +79,4 @@ private:
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWPLAN_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ROWPLAN_H

@@ -42,23 +42,15 @@ RowBlock::RowBlock(RowPlan &plan, Launch &launch, unsigned firstStage)
   firstColumn = plan.teamSize.times(b, at[1]);
 }
 
-Value cuda::narrow(CodeBuilder &b, Value count) {
-  return b.convert(count, b.getI32Type());
-}
-
-Value cuda::widen(CodeBuilder &b, Value count) {
-  return b.createOrFold<arith::IndexCastUIOp>(b.getIndexType(), count);
-}
-
 RowCrew::RowCrew(const RowBlock &block, bool isBlock, PowerOfTwo numThreads,
                  PowerOfTwo threadsPerTeam, Value firstColumn)
     : b(block.plan.b), plan(block.plan), block(block), isBlock(isBlock),
-      size{narrow(b, numThreads.log)}, teamSize{narrow(b, threadsPerTeam.log)},
+      size{toWord(b, numThreads.log)}, teamSize{toWord(b, threadsPerTeam.log)},
       numTeams(size.over(b, teamSize)) {
-  Value thread = narrow(b, block.launch.thread);
+  Value thread = toWord(b, block.launch.thread);
   team = teamSize.quotient(b, size.remainder(b, thread));
   member = teamSize.remainder(b, thread);
-  Value own = b.add(firstColumn, widen(b, member));
+  Value own = b.add(firstColumn, fromWord(b, member));
   hasColumn = b.lt(own, plan.columns.count);
   column = b.min(own, b.sub(plan.columns.count, 1));
 }
@@ -90,14 +82,14 @@ static void keepRolled(CodeBuilder &b) {
 
 /// How many of `tokens` come before `end`.
 static Value countBefore(CodeBuilder &b, TokenRange tokens, Operand end) {
-  return narrow(b, b.max(b.sub(b.min(end, tokens.last), tokens.first), 0));
+  return toWord(b, b.max(b.sub(b.min(end, tokens.last), tokens.first), 0));
 }
 
 Values RowCrew::forEachStagedToken(const RowCode &row, unsigned number,
                                    TokenRange tokens, ValueRange initial,
                                    Round body) {
   Value chunkSize = numTeams.times(b, plan.staged.depth);
-  Value total = narrow(b, b.sub(tokens.last, tokens.first));
+  Value total = toWord(b, b.sub(tokens.last, tokens.first));
   Value count = countBefore(
       b, tokens, row.lookupSize(plan.kernel.stages[number].loopSizes[0]));
   Value isKept = b.le(total, chunkSize);
@@ -108,7 +100,7 @@ Values RowCrew::forEachStagedToken(const RowCode &row, unsigned number,
     };
     auto getToken = [&](Value slot) {
       return b.add(tokens.first,
-                   widen(b, b.add(first, numTeams.times(b, slot))));
+                   fromWord(b, b.add(first, numTeams.times(b, slot))));
     };
     plan.staged.fill(
         row, number, block.firstStage, isKept,
@@ -116,15 +108,15 @@ Values RowCrew::forEachStagedToken(const RowCode &row, unsigned number,
           b.loop(0, countSlots(countBefore(b, tokens, end)), 1,
                  [&](Value slot) {
                    keepRolled(b);
-                   copy(widen(b, slot),
+                   copy(fromWord(b, slot),
                         plan.columns.getPoints(b, column, getToken(slot)));
                  });
         });
     return b.loop(
         0, countSlots(count), 1, before, [&](Value slot, ValueRange carried) {
           keepRolled(b);
-          return body(plan.staged.redirect(row, widen(b, slot)), getToken(slot),
-                      b.constant(b.getI1Type(), 1), carried);
+          return body(plan.staged.redirect(row, fromWord(b, slot)),
+                      getToken(slot), b.constant(b.getI1Type(), 1), carried);
         });
   };
   // What is kept must also hold the tokens that only a later stage reads.
@@ -142,21 +134,21 @@ Values RowCrew::forEachRound(const RowCode &row, unsigned number,
   int64_t size = plan.getRoundSize(number);
   Value count = countBefore(
       b, tokens, row.lookupSize(plan.kernel.stages[number].loopSizes[0]));
-  return b.loop(team, count, numTeams.times(b, size), initial,
-                [&](Value first, ValueRange carried) {
-                  keepRolled(b);
-                  Values round, exists;
-                  Value own = first;
-                  for (int64_t i = 0; i < size; ++i) {
-                    exists.push_back(i == 0 ? b.constant(b.getI1Type(), 1)
-                                            : b.lt(own, count));
-                    round.push_back(
-                        b.add(tokens.first,
-                              widen(b, b.select(exists.back(), own, first))));
-                    own = b.add(own, numTeams.get(b));
-                  }
-                  return body(row, round, exists, carried);
-                });
+  return b.loop(
+      team, count, numTeams.times(b, size), initial,
+      [&](Value first, ValueRange carried) {
+        keepRolled(b);
+        Values round, exists;
+        Value own = first;
+        for (int64_t i = 0; i < size; ++i) {
+          exists.push_back(i == 0 ? b.constant(b.getI1Type(), 1)
+                                  : b.lt(own, count));
+          round.push_back(b.add(
+              tokens.first, fromWord(b, b.select(exists.back(), own, first))));
+          own = b.add(own, numTeams.get(b));
+        }
+        return body(row, round, exists, carried);
+      });
 }
 
 /// The stage that follows those in `totals`.
@@ -201,31 +193,31 @@ Value RowCrew::accumulate(const RowCode &row, ValueRange totals,
 Value RowCrew::combineEach(const Stage &stage, Value count,
                            function_ref<Value(Value)> getTerm) {
   auto addTerm = [&](Value i, ValueRange sum) -> Values {
-    return {stage.combiner.combine(b, sum[0], getTerm(widen(b, i)))};
+    return {stage.combiner.combine(b, sum[0], getTerm(fromWord(b, i)))};
   };
   Value identity = stage.combiner.createIdentity(b, plan.columns.width);
-  return combine(stage, b.loop(team, narrow(b, count), numTeams.get(b),
+  return combine(stage, b.loop(team, toWord(b, count), numTeams.get(b),
                                identity, addTerm)[0]);
 }
 
 Value RowCrew::combine(const Stage &stage, Value partial) {
   Launch &launch = block.launch;
-  partial =
-      launch.combineLanes(stage.combiner, partial, widen(b, teamSize.get(b)),
-                          isBlock ? b.index(kWarpSize) : widen(b, size.get(b)));
+  partial = launch.combineLanes(
+      stage.combiner, partial, fromWord(b, teamSize.get(b)),
+      isBlock ? b.index(kWarpSize) : fromWord(b, size.get(b)));
   if (!isBlock)
     return partial;
   // A line of the buffer for each warp, and one for the totals.
   Value buffer = block.lines.at(stage.getElementType());
   int64_t width = plan.columns.width, lineSize = plan.maxTeamSize * width;
   auto locate = [&](Operand line) {
-    return b.add(b.mul(line, lineSize), widen(b, b.mul(member, width)));
+    return b.add(b.mul(line, lineSize), fromWord(b, b.mul(member, width)));
   };
-  b.when(b.lt(narrow(b, launch.lane), teamSize.get(b)), [&] {
+  b.when(b.lt(toWord(b, launch.lane), teamSize.get(b)), [&] {
     storeLanes(b, partial, buffer, locate(launch.warp), getAlignment(stage));
   });
   launch.barrier();
-  b.when(b.lt(narrow(b, launch.thread), teamSize.times(b, width)), [&] {
+  b.when(b.lt(toWord(b, launch.thread), teamSize.times(b, width)), [&] {
     auto locateOwn = [&](int64_t line) {
       return b.add(launch.thread, line * lineSize);
     };

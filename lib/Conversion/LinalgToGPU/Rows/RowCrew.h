@@ -1,15 +1,11 @@
 // The threads that share the tokens of a row, and what each does with its own.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWCREW_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWCREW_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ROWCREW_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ROWCREW_H
 
 #include "RowPlan.h"
 
 namespace mlir::jagged::cuda {
-
-/// Between an index and the 32 bits of a small count, which take one register.
-Value narrow(CodeBuilder &b, Value count);
-Value widen(CodeBuilder &b, Value count);
 
 /// A block of one launch.
 struct RowBlock {
@@ -80,4 +76,4 @@ private:
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWCREW_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ROWCREW_H

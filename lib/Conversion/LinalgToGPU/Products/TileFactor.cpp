@@ -1,5 +1,6 @@
 #include "TileFactor.h"
 
+#include "TensorMaps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -88,19 +89,6 @@ bool TileFactor::canFetch() const {
          canDescribe(kernel, getView(input->get()).getSource(), pitch);
 }
 
-bool cuda::canDescribe(const Kernel &kernel, Value buffer, OpFoldResult pitch) {
-  auto isOnHost = [&](Value value) {
-    return !kernel.op->getRegion(0).isAncestor(value.getParentRegion());
-  };
-  if (!isOnHost(buffer) ||
-      !(getConstantIntValue(pitch) || isOnHost(cast<Value>(pitch))))
-    return false;
-  // The host does not know where the device keeps a constant.
-  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
-    buffer = view.getViewSource();
-  return !buffer.getDefiningOp<memref::GetGlobalOp>();
-}
-
 tile::SharedType TileFactor::getTileType(int64_t freeSize,
                                          int64_t depth) const {
   Type element = factor.value.getType();
@@ -158,24 +146,8 @@ void TileFactor::fill(CodeBuilder &b, Launch &launch, Value tile,
   fillTile(b, launch, tile, rows, columns, source);
 }
 
-/// A pitch of 0 belongs to an empty matrix, but no map may have it.
-static Value getPositivePitch(CodeBuilder &b, OpFoldResult pitch) {
-  if (std::optional<int64_t> constant = getConstantIntValue(pitch))
-    pitch = b.getIndexAttr(*constant);
-  return b.max(pitch, kVectorBytes / 2);
-}
-
 Value TileFactor::describe(CodeBuilder &host, tile::SharedType type) const {
   return describeBuffer(host, getView(input->get()).getSource(), pitch, type);
-}
-
-Value cuda::describeBuffer(CodeBuilder &host, Value buffer, OpFoldResult pitch,
-                           tile::SharedType type) {
-  return tile::TensorMapOp::create(
-      host,
-      host.getType<tile::TensorMapType>(type.getRows(), type.getColumns(),
-                                        type.getElementType()),
-      buffer, getPositivePitch(host, pitch));
 }
 
 void TileFactor::fetch(CodeBuilder &b, Value map, Value tile,

@@ -24,7 +24,8 @@ unsigned Dependences::get(Value value) {
   unsigned sources = root->getNumRegions() ? Branch : 0;
   root->walk([&](Operation *op) {
     // The last three loops are the held one, the streamed one and the columns.
-    if (auto index = dyn_cast<linalg::IndexOp>(op))
+    if (auto index = dyn_cast<linalg::IndexOp>(op);
+        index && index.getDim() + 3 >= stage.getNumLoops())
       sources |= Column >> (stage.getNumLoops() - 1 - index.getDim());
     if (auto load = dyn_cast<memref::LoadOp>(op))
       sources |=

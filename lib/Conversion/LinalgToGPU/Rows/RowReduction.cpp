@@ -172,22 +172,22 @@ void RowReduction::emitBlockRows(const RowBlock &block, TokenRange rows,
   // One loop for rows and parts, as whatever LLVM lifts out of an inner one
   // holds registers. Every warp looks at the same rows, so the block agrees
   // without a barrier.
-  Value numRows = narrow(b, b.sub(rows.last, rows.first));
+  Value numRows = toWord(b, b.sub(rows.last, rows.first));
   auto getRow = [&](Value number) {
-    return b.add(rows.first, widen(b, number));
+    return b.add(rows.first, fromWord(b, number));
   };
   auto takeNext = [&](ValueRange state) {
     Value probe =
-        b.min(b.add(state[0], narrow(b, launch.lane)), b.sub(numRows, 1));
-    Value skipped = narrow(b, launch.findFirstLane(isForBlock(getRow(probe))));
+        b.min(b.add(state[0], toWord(b, launch.lane)), b.sub(numRows, 1));
+    Value skipped = toWord(b, launch.findFirstLane(isForBlock(getRow(probe))));
     Value number = b.add(state[0], skipped), part = state[1];
     return b.choose(
         b.lt(skipped, kWarpSize), state.getTypes(),
         [&]() -> Values {
           Value numParts =
-              emitPart(block, getRow(number), widen(b, part), isSlot);
+              emitPart(block, getRow(number), fromWord(b, part), isSlot);
           Value next = b.add(part, 1),
-                hasMore = b.lt(next, narrow(b, numParts));
+                hasMore = b.lt(next, toWord(b, numParts));
           return {b.select(hasMore, number, b.add(number, 1)),
                   b.select(hasMore, next, 0)};
         },

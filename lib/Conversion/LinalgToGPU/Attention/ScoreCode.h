@@ -4,8 +4,8 @@
 // cycle, which leaves about 16 instructions for each score. So all that depends
 // on one token alone is taken out of that code, and the rest is approximate.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_SCORECODE_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_SCORECODE_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SCORECODE_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SCORECODE_H
 
 #include "JaggedDialect/Conversion/KernelCodegen/Attention.h"
 
@@ -58,4 +58,4 @@ void useApproximateInstructions(Operation *root);
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_SCORECODE_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SCORECODE_H

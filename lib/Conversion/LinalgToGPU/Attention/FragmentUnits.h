@@ -1,8 +1,8 @@
 // What the two schedules of attention on the tensor cores share: each warp has
 // 16 held tokens, and the factors are tiles in shared memory.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_FRAGMENTUNITS_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_FRAGMENTUNITS_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_FRAGMENTUNITS_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_FRAGMENTUNITS_H
 
 #include "AttentionUnits.h"
 #include "Tiles.h"
@@ -103,4 +103,4 @@ private:
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_FRAGMENTUNITS_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_FRAGMENTUNITS_H

@@ -5,8 +5,8 @@
 // back, so no barrier guards them. It fills them by `cp.async`, all in flight
 // at once, whatever branches surround the reads in the stages.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_STAGEDINPUTS_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_STAGEDINPUTS_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_STAGEDINPUTS_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_STAGEDINPUTS_H
 
 #include "Launch.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -63,4 +63,4 @@ private:
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_STAGEDINPUTS_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_STAGEDINPUTS_H

@@ -1,4 +1,4 @@
-#include "TokenScalars.h"
+#include "ScoreScalars.h"
 
 #include "ScoreCode.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -11,9 +11,9 @@ using enum Dependences::Source;
 
 /// Goes back from the results of the score code to the last values that depend
 /// on one token only.
-class TokenScalars::Finder {
+class ScoreScalars::Finder {
 public:
-  explicit Finder(TokenScalars &scalars) : scalars(scalars) {}
+  explicit Finder(ScoreScalars &scalars) : scalars(scalars) {}
 
   void search(const Stage &stage, ValueRange results) {
     for (Value result : results)
@@ -52,12 +52,12 @@ private:
     all.push_back({&stage, {value}});
   }
 
-  TokenScalars &scalars;
+  ScoreScalars &scalars;
   Dependences dependences;
   DenseSet<Value> seen;
 };
 
-TokenScalars::TokenScalars(const Attention &attention)
+ScoreScalars::ScoreScalars(const Attention &attention)
     : restNeedsTokens(false), attention(&attention) {
   Finder finder(*this);
   for (const Stage *stage : {attention.logits, attention.peak})
@@ -67,12 +67,12 @@ TokenScalars::TokenScalars(const Attention &attention)
     finder.search(*sum->stage, {sum->weight, sum->position});
 }
 
-SmallVector<Type> TokenScalars::getHeldTypes() const {
+SmallVector<Type> ScoreScalars::getHeldTypes() const {
   return llvm::map_to_vector(
       held, [](const Scalar &scalar) { return scalar.copies[0].getType(); });
 }
 
-Values TokenScalars::computeHeld(CodeBuilder &b, const AttentionTask &task,
+Values ScoreScalars::computeHeld(CodeBuilder &b, const AttentionTask &task,
                                  Value token) const {
   return llvm::map_to_vector(held, [&](const Scalar &scalar) {
     return StageEmitter(b, task.row, *scalar.stage,
@@ -81,20 +81,20 @@ Values TokenScalars::computeHeld(CodeBuilder &b, const AttentionTask &task,
   });
 }
 
-int64_t TokenScalars::getBytesPerStreamedToken() const {
+int64_t ScoreScalars::getBytesPerStreamedToken() const {
   int64_t bytes = 0;
   for (const Scalar &scalar : streamed)
     bytes += DataLayout().getTypeSize(scalar.copies[0].getType());
   return bytes;
 }
 
-void TokenScalars::allocate(Launch &launch, int64_t numTokens) {
+void ScoreScalars::allocate(Launch &launch, int64_t numTokens) {
   buffers = llvm::map_to_vector(streamed, [&](const Scalar &scalar) {
     return launch.createShared(numTokens, scalar.copies[0].getType());
   });
 }
 
-Values TokenScalars::computeStreamed(CodeBuilder &b, const AttentionTask &task,
+Values ScoreScalars::computeStreamed(CodeBuilder &b, const AttentionTask &task,
                                      TokenRange tile, Value column) const {
   Value token = b.min(b.add(tile.first, column), b.sub(tile.last, 1));
   return llvm::map_to_vector(streamed, [&](const Scalar &scalar) {
@@ -104,13 +104,13 @@ Values TokenScalars::computeStreamed(CodeBuilder &b, const AttentionTask &task,
   });
 }
 
-void TokenScalars::storeStreamed(CodeBuilder &b, ValueRange scalars,
+void ScoreScalars::storeStreamed(CodeBuilder &b, ValueRange scalars,
                                  Value position) const {
   for (auto [scalar, buffer] : llvm::zip_equal(scalars, buffers))
     storeLanes(b, scalar, buffer, position);
 }
 
-void TokenScalars::define(CodeBuilder &b, StageEmitter &emitter,
+void ScoreScalars::define(CodeBuilder &b, StageEmitter &emitter,
                           ValueRange ofHeld, Value position) const {
   auto defineAs = [&](const Scalar &scalar, Value known) {
     for (Value copy : scalar.copies)

@@ -7,7 +7,7 @@
 // merge runs of the same entry, and the warps add theirs to the table in turn.
 // Any entries work, and no order depends on timing.
 
-#include "AttentionSweep.h"
+#include "Sweep.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

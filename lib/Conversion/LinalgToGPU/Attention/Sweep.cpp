@@ -1,4 +1,4 @@
-#include "AttentionSweep.h"
+#include "Sweep.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -96,11 +96,8 @@ std::pair<Points, Value> Sweep::locatePair(TokenRange tile, bool isFull,
       exists = b.both(exists, b.lt(offset, count));
     if (!isWhole && units.scalars.restNeedsTokens)
       offset = b.min(offset, b.sub(count, 1));
-    auto widen = [&](Value word) -> Value {
-      return arith::IndexCastUIOp::create(b, b.getIndexType(), word);
-    };
-    return isNarrow ? widen(b.add(b.convert(tokens.first, i32), offset))
-                    : b.add(tokens.first, widen(offset));
+    return isNarrow ? fromWord(b, b.add(b.convert(tokens.first, i32), offset))
+                    : b.add(tokens.first, fromWord(b, offset));
   };
   Value held =
       locate(task.held, row, /*isWhole=*/false,
@@ -309,7 +306,7 @@ void Sweep::stream(ValueRange tables) {
   auto sums = llvm::make_second_range(state);
   Values initial = {span.first, b.index(0)};
   llvm::append_range(initial, flatten(sums));
-  TokenScalars &scalars = units.scalars;
+  ScoreScalars &scalars = units.scalars;
   scalars.allocate(launch, 2 * units.tileTokens);
   Value column = b.rem(launch.thread, units.tileTokens);
   auto storeScalars = [&](ValueRange own, Value slot) {

@@ -5,20 +5,20 @@
 // streamed tile are computed ahead by a thread each, and go through shared
 // memory.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_TOKENSCALARS_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_TOKENSCALARS_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SCORESCALARS_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SCORESCALARS_H
 
 #include "JaggedDialect/Conversion/KernelCodegen/AttentionGrid.h"
 #include "Launch.h"
 
 namespace mlir::jagged::cuda {
 
-class TokenScalars {
+class ScoreScalars {
 public:
   /// None: the score code stays whole.
-  TokenScalars() = default;
+  ScoreScalars() = default;
   /// For a kernel that `relaxScoreCode` has rewritten.
-  explicit TokenScalars(const Attention &attention);
+  explicit ScoreScalars(const Attention &attention);
 
   SmallVector<Type> getHeldTypes() const;
   Values computeHeld(CodeBuilder &b, const AttentionTask &task,
@@ -54,4 +54,4 @@ private:
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_TOKENSCALARS_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SCORESCALARS_H

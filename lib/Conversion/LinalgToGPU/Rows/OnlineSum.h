@@ -3,8 +3,8 @@
 // In `sum(exp(x - max(x)))`, each piece of a row can subtract its own maximum.
 // Its sum is then scaled by `exp(own maximum - the row's)` when it is merged.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ONLINESUM_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ONLINESUM_H
 
 #include "JaggedDialect/Conversion/KernelCodegen/Kernel.h"
 
@@ -31,4 +31,4 @@ struct OnlineSum {
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ONLINESUM_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ROWS_ONLINESUM_H

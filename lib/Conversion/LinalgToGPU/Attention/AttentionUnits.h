@@ -4,12 +4,12 @@
 // `Sweep` does all that is not a product through `map`, so it knows neither
 // layout.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONUNITS_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONUNITS_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_ATTENTIONUNITS_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_ATTENTIONUNITS_H
 
 #include "JaggedDialect/Conversion/KernelCodegen/TileMask.h"
 #include "PairLookups.h"
-#include "TokenScalars.h"
+#include "ScoreScalars.h"
 
 namespace mlir::jagged::cuda {
 
@@ -90,7 +90,7 @@ public:
                           function_ref<StageEmitter(Value, Value, int64_t)>) {}
 
   int64_t numThreads = kThreads, tileTokens = kRows, passWidth = 0;
-  TokenScalars scalars;
+  ScoreScalars scalars;
   const PairLookups lookups;
   /// Whether the score code loads, branches or is long. It then has no second
   /// version without the mask, and gets more of the registers.
@@ -115,4 +115,4 @@ createTensorCoreUnits(CodeBuilder &b, const Attention &attention,
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONUNITS_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_ATTENTIONUNITS_H

@@ -3,8 +3,8 @@
 // Its tiles in shared memory have their rows along the loop that is contiguous
 // in memory, so a transposed operand costs nothing.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_TILEFACTOR_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_TILEFACTOR_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTS_TILEFACTOR_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTS_TILEFACTOR_H
 
 #include "ProductPlan.h"
 #include "Tiles.h"
@@ -57,13 +57,6 @@ private:
   OpFoldResult pitch;
 };
 
-/// Whether the host knows a buffer that `kernel` reads, and the pitch of its
-/// rows.
-bool canDescribe(const Kernel &kernel, Value buffer, OpFoldResult pitch);
-/// A map by which TMA fetches tiles of `type` from it.
-Value describeBuffer(CodeBuilder &host, Value buffer, OpFoldResult pitch,
-                     tile::SharedType type);
-
 /// A size of tiles for an axis of `size`: a power of two in the bounds.
 int64_t chooseTileSize(OpFoldResult size, int64_t smallest, int64_t largest);
 
@@ -73,4 +66,4 @@ void writeSums(const ProductPlan &plan, Launch &launch, const ProductTile &work,
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_TILEFACTOR_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTS_TILEFACTOR_H

@@ -300,8 +300,8 @@ void RingAttention::consume() {
   };
   auto doWork = [&](ValueRange state) {
     RowCode row(b, attention.kernel, state[3]);
-    Value part = arith::IndexCastUIOp::create(b, b.getIndexType(), state[4]);
-    Value tile = arith::IndexCastUIOp::create(b, b.getIndexType(), state[5]);
+    Value part = fromWord(b, state[4]);
+    Value tile = fromWord(b, state[5]);
     AttentionTask task = getTask(row, part, getHeldTile(row, tile));
     Value firstColumn = b.mul(b.rem(part, countPasses()), passWidth);
     Consumer consumer(*this, task, firstColumn, state[0], state[1], state[2]);

@@ -1,7 +1,7 @@
 // One pass of a block over the streamed tokens of an `attention` kernel.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONSWEEP_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONSWEEP_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SWEEP_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SWEEP_H
 
 #include "AttentionUnits.h"
 
@@ -103,4 +103,4 @@ ValueRange assign(Range &&matrices, ValueRange values) {
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTIONSWEEP_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_SWEEP_H

@@ -89,7 +89,7 @@ BufferElement StoredFactor::locate(CodeBuilder &b,
 FragmentUnits::FragmentUnits(CodeBuilder &b, const Attention &attention,
                              Type narrow)
     : AttentionUnits(b, attention), narrow(narrow) {
-  scalars = TokenScalars(attention);
+  scalars = ScoreScalars(attention);
   hasHeavyCode = scalars.restNeedsTokens || hasLongIndexCode(attention);
   mathFlags = arith::FastMathFlags::afn;
   for (const Attention::Factor &factor : attention.factors)

@@ -4,8 +4,8 @@
 // row. In `ragged_k` it sums over a row, or over a piece of a long one; a
 // second launch then adds the pieces' sums in their order.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTPLAN_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTPLAN_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTS_PRODUCTPLAN_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTS_PRODUCTPLAN_H
 
 #include "JaggedDialect/Conversion/KernelCodegen/Product.h"
 #include "Launch.h"
@@ -69,6 +69,14 @@ private:
   Value partials, slotSize;
 };
 
+// The schedules. `element` is the type of the factors on the tensor cores.
+void lowerFmaProduct(CodeBuilder &b, const Kernel &kernel, TileTables &tables);
+void lowerMmaProduct(CodeBuilder &b, const Kernel &kernel, TileTables &tables,
+                     Type element);
+/// Only for factors that TMA can fetch.
+void lowerWgmmaProduct(CodeBuilder &b, const Kernel &kernel, TileTables &tables,
+                       Type element);
+
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTPLAN_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_PRODUCTS_PRODUCTPLAN_H

@@ -8,12 +8,12 @@
 // score code while the other has the tensor cores. Where the registers allow,
 // a warpgroup also runs that code during its own sums of the tile before.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_RINGATTENTION_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_RINGATTENTION_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_RINGATTENTION_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_RINGATTENTION_H
 
-#include "AttentionSweep.h"
 #include "FragmentUnits.h"
 #include "Ring.h"
+#include "Sweep.h"
 
 namespace mlir::jagged::cuda {
 
@@ -83,4 +83,4 @@ private:
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_RINGATTENTION_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_RINGATTENTION_H

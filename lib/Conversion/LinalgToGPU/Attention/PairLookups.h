@@ -6,8 +6,8 @@
 // index reads entry 0 instead and is only noted, and a loop after the tile
 // finds it again to record the fault.
 
-#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_PAIRLOOKUPS_H
-#define JAGGED_LIB_CONVERSION_LINALGTOGPU_PAIRLOOKUPS_H
+#ifndef JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_PAIRLOOKUPS_H
+#define JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_PAIRLOOKUPS_H
 
 #include "JaggedDialect/Conversion/KernelCodegen/AttentionGrid.h"
 
@@ -44,4 +44,4 @@ private:
 
 } // namespace mlir::jagged::cuda
 
-#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_PAIRLOOKUPS_H
+#endif // JAGGED_LIB_CONVERSION_LINALGTOGPU_ATTENTION_PAIRLOOKUPS_H
