@@ -11,6 +11,7 @@ from pathlib import Path
 import jagged
 import jagged.torch
 import pytest
+import torch
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
@@ -75,6 +76,8 @@ def describe(name, value):
 
 def list_names():
     python = [*describe("jagged", jagged), *describe("jagged.torch", jagged.torch)]
+    # Files from `torch.export` hold calls of it.
+    python.append(f"torch {torch.ops.jagged.run.default._schema}")
     return sorted({*list_passes(), *list_flags(), *list_c_functions(), *list_headers(), *python})
 
 
