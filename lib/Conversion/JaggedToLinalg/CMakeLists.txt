@@ -13,6 +13,7 @@ jagged_library(JaggedToLinalg
   KernelBuilder.cpp
   LinalgElements.cpp
   LineKernel.cpp
+  LoopSteps.cpp
   PrepareEntries.cpp
   ProductTerm.cpp
   RadixSortKernels.cpp

@@ -126,13 +126,8 @@ void EntryLowering::lowerIf(scf::IfOp op) {
 /// the old loop's indices.
 void EntryLowering::lowerFor(scf::ForOp op) {
   computeCaptures(op);
-  Value first = waitFor(op.getLowerBound()), last = waitFor(op.getUpperBound()),
-        step = waitFor(op.getStep());
+  Value first = waitFor(op.getLowerBound()), last = waitFor(op.getUpperBound());
   host.setLoc(op.getLoc());
-  emitFailUnless(host,
-                 op.getUnsignedCmp() ? host.negate(host.eq(step, 0))
-                                     : host.lt(0, step),
-                 "'scf.for': expected a step of at least 1, but got {}", step);
 
   Values initial = {host.index(0)};
   SmallVector<Storage, 0> carried(op.getNumResults());
@@ -181,8 +176,8 @@ void EntryLowering::lowerFor(scf::ForOp op) {
   };
 
   OpBuilder::InsertionGuard guard(host);
-  auto loop = scf::ForOp::create(host, first, last, step, initial, nullptr,
-                                 op.getUnsignedCmp());
+  auto loop = scf::ForOp::create(host, first, last,
+                                 host.constant(first.getType(), 1), initial);
   host.setInsertionPoint(loop);
   hostScalars.map(op.getInductionVar(), loop.getInductionVar());
   define(op.getRegionIterArgs(), loop.getRegionIterArgs());

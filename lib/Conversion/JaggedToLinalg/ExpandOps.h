@@ -13,6 +13,9 @@ namespace mlir::jagged {
 /// whose elements can be computed one at a time.
 void expandOps(func::FuncOp entry, bool isForCpu);
 
+/// Checks the step of each `scf.for`, and makes the loop count by ones.
+void normalizeLoopSteps(func::FuncOp entry);
+
 /// Replaces `map`, if it has `summed` results, by one that has none but those
 /// with `kSummedAttr`.
 void expandSummedResults(MapRowsOp map);

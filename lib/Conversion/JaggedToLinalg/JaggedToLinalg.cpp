@@ -40,6 +40,7 @@ struct ConvertJaggedToLinalgPass
       removeRedundantOps(entry);
       if (failed(verifyConvertible(entry)))
         return signalPassFailure();
+      normalizeLoopSteps(entry);
       expandOps(entry, forCpu);
       removeRedundantOps(entry);
       EntryLowering(entry, forCpu).run();
