@@ -78,6 +78,29 @@ class ArithmeticTest(ExecutionTest):
             ir = program([f"arith.{name} %x, %y : tensor<?x!T>"], 2)
             self.check_error(ir, [[7, -7], [1, 0]], name, "divides by zero", T="i64")
 
+    def test_so_it_is_in_code_that_the_host_runs(self):
+        ir = """
+        !V = tensor<?xi64>
+        func.func @f(%x: !V, %offsets: !V, %d: i64, %e: i64, %divides: i1) -> (!V, i64) {
+          %rows = jagged.partition %x by %offsets : !V, !V
+          %ten = arith.constant 10 : i64
+          %y = jagged.map_rows %b in %rows (%xb = %x over %rows : !V) -> (per_row : !V) {
+            %q = arith.divsi %ten, %d : i64
+            %entry = tensor.from_elements %q : tensor<i64>
+            jagged.yield %entry : tensor<i64>
+          }
+          %z = scf.if %divides -> i64 {
+            %r = arith.remsi %ten, %e : i64
+            scf.yield %r : i64
+          } else {
+            scf.yield %ten : i64
+          }
+          return %y, %z : !V, i64
+        }"""
+        self.check(ir, [[], [0], 0, 0, "false"], [[], 10])
+        self.check_error(ir, [[], [0, 0], 0, 1, "true"], "divsi", "divides by zero")
+        self.check_error(ir, [[], [0, 0], 1, 0, "true"], "remsi", "divides by zero")
+
 
 if __name__ == "__main__":
     unittest.main()

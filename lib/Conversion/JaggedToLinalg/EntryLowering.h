@@ -101,6 +101,7 @@ private:
   enum class Source : uint8_t { Arguments, Read, Unavailable };
   Source getSource(Value scalar);
   Source getSourceOfOperands(Operation *op);
+  void checkDivisors(Operation *copy, MapRowsOp map);
   bool needsKernel(Value scalar);
   Value storeScalar(Value scalar);
   Value readScalar(Value scalar);

@@ -4,6 +4,7 @@
 #include "EntryLowering.h"
 #include "Faults.h"
 #include "JaggedDialect/Conversion/KernelReasons.h"
+#include "JaggedDialect/Transforms/Utils/Ops.h"
 #include "KernelBuilder.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -86,6 +87,23 @@ Value EntryLowering::readScalar(Value scalar) {
       rt::ReadOp::create(host, getStoredType(type), storeScalar(scalar)), type);
 }
 
+/// Code from the body of `map` is computed on the host even if there is no row.
+void EntryLowering::checkDivisors(Operation *copy, MapRowsOp map) {
+  copy->walk([&](Operation *op) {
+    if (!isIntegerDivision(op) ||
+        getConstantIntValue(op->getOperand(1)).value_or(0) != 0)
+      return;
+    Value hasRows;
+    if (map) {
+      OpBuilder::InsertionGuard guard(host);
+      host.setInsertionPoint(copy);
+      hasRows = host.lt(0, evaluate(Size::numRows(map.getRows())));
+    }
+    CodeBuilder b(op->getLoc(), OpBuilder(op));
+    b.when(hasRows, [&] { checkDivisor(b, op, std::identity()); });
+  });
+}
+
 Value EntryLowering::hostScalar(Value scalar) {
   if (Value known = hostScalars.lookupOrNull(scalar))
     return known;
@@ -101,10 +119,7 @@ Value EntryLowering::hostScalar(Value scalar) {
   } else {
     for (Value used : getUsedValues(op))
       hostScalars.map(used, hostScalar(used));
-    // Code from a body is computed here even if there is no row.
-    if (!getDefiningMap(scalar))
-      checkDivisor(host, op, [&](Value value) { return hostScalar(value); });
-    host.clone(*op, hostScalars);
+    checkDivisors(host.clone(*op, hostScalars), getDefiningMap(scalar));
   }
   return hostScalars.lookup(scalar);
 }
