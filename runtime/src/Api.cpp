@@ -77,15 +77,15 @@ jagged_status_t jagged_device_create_cuda(const jagged_cuda_driver_t *driver,
 void jagged_device_destroy(jagged_device_t *device) { delete device; }
 
 const char *jagged_device_name(const jagged_device_t *device) {
-  return device->shared->name.c_str();
+  return device ? device->shared->name.c_str() : "";
 }
 
 int32_t jagged_device_compute_capability(const jagged_device_t *device) {
-  return device->shared->computeCapability;
+  return device ? device->shared->computeCapability : 0;
 }
 
 DLDevice jagged_device_dlpack(const jagged_device_t *device) {
-  return device->shared->dlpack;
+  return device ? device->shared->dlpack : DLDevice{};
 }
 
 jagged_status_t jagged_device_allocate(jagged_device_t *device,

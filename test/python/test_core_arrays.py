@@ -37,6 +37,16 @@ def test_strided_read_only_and_empty_arrays():
     assert add(x[:0], y[:0]).shape == (0, 2)
 
 
+def test_any_byte_but_0_is_true():
+    count = """
+    func.func @main(%mask: tensor<?xi1>) -> tensor<?xi32> {
+      %ones = arith.extui %mask : tensor<?xi1> to tensor<?xi32>
+      return %ones : tensor<?xi32>
+    }"""
+    mask = np.array([2, 0, 255, 1], np.uint8).view(bool)
+    assert jagged.compile(count, "main")(mask).tolist() == [1, 0, 1, 1]
+
+
 def test_a_lazily_negated_tensor():
     x = torch.tensor([[1j, 2j]]).conj().imag
     assert jagged.compile(ADD, "main")(x, x).tolist() == [[-2, -4]]

@@ -149,7 +149,10 @@ Value KernelBuilder::getView(Value tensor, const Storage &storage) {
 }
 
 Value KernelBuilder::load(Value view, ValueRange indices, Type element) {
-  return b.convert(memref::LoadOp::create(b, view, indices), element);
+  Value stored = memref::LoadOp::create(b, view, indices);
+  // In a caller's tensor, any byte but 0 is true.
+  return element.isInteger(1) ? b.negate(b.eq(stored, 0))
+                              : b.convert(stored, element);
 }
 
 Value KernelBuilder::toStored(Value element) {

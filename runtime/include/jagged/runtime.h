@@ -33,7 +33,8 @@ extern "C" {
 // and changes only if a program built against the last one could not run.
 #define JAGGED_RUNTIME_ABI_VERSION 1
 
-// DLPack's `kDLBool`, which headers before version 0.8 lack.
+// DLPack's `kDLBool`, which headers before version 0.8 lack. An element is a
+// byte, and any but 0 is true.
 enum { JAGGED_DLPACK_BOOL = 6 };
 
 // A compiled function, as codegen_abi.h describes it.
@@ -84,6 +85,8 @@ jagged_status_t jagged_device_create_cuda(const jagged_cuda_driver_t *driver,
                                           jagged_device_t **device);
 
 void jagged_device_destroy(jagged_device_t *device);
+
+// For a null device, the next three give "" and zeros.
 
 // Such as "NVIDIA H100 PCIe". The device owns the text.
 const char *jagged_device_name(const jagged_device_t *device);

@@ -38,6 +38,12 @@ protected:
                      nullptr, nullptr,     0};
 };
 
+TEST_F(ArgumentsTest, PropertiesOfANullDevice) {
+  EXPECT_STREQ(jagged_device_name(nullptr), "");
+  EXPECT_EQ(jagged_device_compute_capability(nullptr), 0);
+  EXPECT_NE(jagged_device_dlpack(nullptr).device_type, kDLCPU);
+}
+
 TEST_F(ArgumentsTest, Count) {
   EXPECT_EQ(getMessage(), "ok");
   EXPECT_EQ(call(load(device, entry), {matrix}).message,
