@@ -432,6 +432,11 @@ static LogicalResult evaluate(Frame &frame, arith::ConstantOp op) {
 
 /// Chooses a whole tensor or partition, so the two need not agree in shape.
 static LogicalResult evaluate(Frame &frame, arith::SelectOp op) {
+  if (isa<TensorType>(op.getType()) &&
+      failed(checkShape(op, "a false value",
+                        frame.tensor(op.getFalseValue()).getShape(),
+                        frame.tensor(op.getTrueValue()).getShape())))
+    return failure();
   frame[op] = frame[frame.scalar(op.getCondition()).i ? op.getTrueValue()
                                                       : op.getFalseValue()];
   return success();

@@ -163,7 +163,7 @@ getSlice(Frame &frame, OffsetSizeAndStrideOpInterface op, const Tensor &whole) {
   for (auto [axis, offset, size, stride, bound] : llvm::enumerate(
            slice.offsets, slice.sizes, slice.strides, whole.getShape())) {
     int64_t last = 0;
-    if (size == 0 ||
+    if ((size == 0 && offset >= 0 && (offset <= bound || stride != 1)) ||
         (size > 0 && !llvm::MulOverflow(size - 1, stride, last) &&
          !llvm::AddOverflow(last, offset, last) &&
          std::min(offset, last) >= 0 && std::max(offset, last) < bound))

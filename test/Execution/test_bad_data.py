@@ -8,6 +8,18 @@ from harness import ExecutionTest, Rows, random
 from programs import FBGEMM_OPS
 
 
+class SliceTest(ExecutionTest):
+    def test_an_empty_slice_starts_within_its_axis(self):
+        ir = """
+        func.func @f(%x: tensor<?xf32>, %first: index, %size: index) -> tensor<?xf32> {
+          %y = tensor.extract_slice %x[%first] [%size] [1] : tensor<?xf32> to tensor<?xf32>
+          return %y : tensor<?xf32>
+        }"""
+        self.check(ir, [[1, 2], 2, 0], [[]])
+        for first in (-1, 3):
+            self.check_error(ir, [[1, 2], first, 0], f"offset.* {first}")
+
+
 class OffsetsTest(ExecutionTest):
     def test_every_kind_of_kernel_survives_corrupt_offsets(self):
         ir = """

@@ -88,6 +88,43 @@ func.func @f(%x: tensor<?xf32>, %count: index) -> tensor<?xf32> {
   return %y : tensor<?xf32>
 }"""
 
+COUNTER = """
+func.func @f(%first: !I, %last: !I, %step: !I) -> !I {
+  %zero = arith.constant 0 : !I
+  %sum = scf.for %i = %first to %last step %step iter_args(%a = %zero) -> !I : !I {
+    %b = arith.addi %a, %i : !I
+    scf.yield %b : !I
+  }
+  return %sum : !I
+}"""
+
+STRIDED_SUMS = """
+!V = tensor<?xf32>
+func.func @f(%x: !V, %offsets: tensor<?xi64>) -> !V {
+  %rows = jagged.partition %x by %offsets : !V, tensor<?xi64>
+  %y = jagged.map_rows %b in %rows (%xb = %x over %rows : !V) -> (per_row : !V) {
+    %c0 = arith.constant 0 : index
+    %c2 = arith.constant 2 : index
+    %zero = arith.constant 0.0 : f32
+    %n = tensor.dim %xb, %c0 : !V
+    %half = arith.divui %n, %c2 : index
+    %sum = scf.for %i = %c0 to %n step %half iter_args(%a = %zero) -> f32 {
+      %term = tensor.extract %xb[%i] : !V
+      %next = arith.addf %a, %term : f32
+      scf.yield %next : f32
+    }
+    %entry = tensor.from_elements %sum : tensor<f32>
+    jagged.yield %entry : tensor<f32>
+  }
+  return %y : !V
+}"""
+
+SELECT = """
+func.func @f(%c: i1, %x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
+  %z = arith.select %c, %x, %y : tensor<?xf32>
+  return %z : tensor<?xf32>
+}"""
+
 
 class BranchTest(ExecutionTest):
     def test_taken(self):
@@ -99,8 +136,23 @@ class BranchTest(ExecutionTest):
         self.check(BRANCHES, [x, [0, 9], w, "false"], [x, 0, 1])
         self.check_error(BRANCHES, [x, [0, 2, 9], w, "true"], r"offsets\[2\] = 9", "past")
 
+    def test_select_needs_equal_shapes(self):
+        self.check_error(SELECT, ["true", [1], [2, 3]], "arith.select", "1", "2")
+
 
 class LoopTest(ExecutionTest):
+    def test_a_counter_never_wraps(self):
+        self.check(COUNTER, [1, 5, 2**63 - 1], [1])
+        self.check(COUNTER, [-120, 120, 50], [-100], I="i8")
+        self.check(COUNTER, [-100, 102, 1], [101], I="i8")
+        self.check(COUNTER, [5, 5, 2], [0], I="i8")
+
+    def test_scalar_code_checks_its_steps(self):
+        for step in (0, -1):
+            self.check_error(COUNTER, [0, 3, step], f"step.* but got {step}")
+        self.check(STRIDED_SUMS, [[1, 2, 3, 4, 5, 6, 7], [0, 2, 7]], [[3, 15]])
+        self.check_error(STRIDED_SUMS, [[1, 2, 3], [0, 2, 3]], "step.* but got 0")
+
     def test_nested(self):
         rows = Rows([6, 0, 3], after=1)
         x = rows.random(3)
