@@ -18,6 +18,21 @@
 // RUN: not sh -c 'ulimit -f 0 && jagged-opt kept.mlir -o kept.mlir' 2>&1 | FileCheck %s --check-prefix=FULL
 // FULL: error: 'kept.mlir': File too large
 // RUN: diff clean.mlir kept.mlir
+// RUN: not jagged-run kept.mlir --target=interp --input='[1]' --output=kept.mlir 2>&1 | FileCheck %s --check-prefix=SOURCE
+// SOURCE: error: the output 'kept.mlir' is the input file
+// RUN: diff clean.mlir kept.mlir
+
+// What the shell has opened is written in place.
+// RUN: sh -c '{ echo first; jagged-opt clean.mlir -o /dev/stdout; jagged-compile clean.mlir -o libf.so --header=-; echo last; } > log'
+// RUN: FileCheck %s --check-prefix=LOG < log
+// LOG: first
+// LOG: func.func @f
+// LOG: #include
+// LOG: last
+
+// A link may lead to a file that is still to be made.
+// RUN: ln -s new.mlir link.mlir && jagged-opt clean.mlir -o link.mlir && diff clean.mlir new.mlir
+// RUN: ln -s loop.mlir loop.mlir && not jagged-opt clean.mlir -o loop.mlir
 
 func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
   %y = arith.addf %x, %x : tensor<?xf32>

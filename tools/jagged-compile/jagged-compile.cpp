@@ -63,10 +63,7 @@ static Expected<std::array<std::string, 2>> getOutputs(const Options &options) {
     llvm::sys::path::replace_extension(header, "h");
   }
   std::array<std::string, 2> paths = {options.library, std::string(header)};
-  for (const std::string &path : paths)
-    if (llvm::sys::fs::equivalent(path, options.file))
-      return makeError("the output '{0}' is the input file", path);
-  if (Error error = checkOutputs(paths))
+  if (Error error = checkOutputs(paths, options.file))
     return error;
   return paths;
 }

@@ -216,7 +216,7 @@ static Error runFunction(func::FuncOp function, const Options &options) {
                      "@{1}, but got {2}",
                      function.getNumResults(), function.getName(),
                      outputs.size());
-  if (Error error = checkOutputs(outputs))
+  if (Error error = checkOutputs(outputs, options.file))
     return error;
   Expected<CallResult> result = call(function, *arguments, options);
   if (!result)

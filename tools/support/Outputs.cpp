@@ -1,6 +1,7 @@
 #include "Outputs.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -9,21 +10,42 @@
 
 #include <csignal>
 #include <filesystem>
+#include <unistd.h>
 
 namespace fs = std::filesystem;
 
 namespace mlir::jagged {
 
-/// A device or a pipe, which a rename would destroy.
-static bool isStream(StringRef path) {
+static bool isDescriptor(const fs::path &path) {
   std::error_code absent;
-  return fs::is_other(path.str(), absent);
+  return fs::equivalent(path.parent_path(), "/proc/self/fd", absent);
 }
 
-/// The file that writing to `path` replaces, with links followed.
+/// Follows links, even to a file that is still to be made, but stops at one of
+/// this process's descriptors, as `/dev/stdout` is.
+static fs::path followLinks(StringRef name) {
+  constexpr int kMaxLinks = 40;
+  fs::path path = name == "-" ? "/dev/stdout" : name.str();
+  std::error_code ignored;
+  for (int count = 0; count < kMaxLinks && !isDescriptor(path) &&
+                      fs::is_symlink(path, ignored);
+       ++count)
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  return path;
+}
+
+/// A device, a pipe or a file that the shell has opened, which a rename would
+/// destroy.
+static bool isStream(StringRef name) {
+  std::error_code absent;
+  fs::path path = followLinks(name);
+  return isDescriptor(path) || fs::is_other(path, absent);
+}
+
+/// The file that writing to `path` replaces.
 static Expected<fs::path> resolve(StringRef path) {
   std::error_code code;
-  fs::path target = fs::absolute(path.str(), code);
+  fs::path target = fs::absolute(followLinks(path), code);
   if (!code)
     target = fs::weakly_canonical(target, code);
   if (code)
@@ -43,13 +65,15 @@ static std::error_code checkReplaceable(const fs::path &target) {
                                AccessMode::Write);
 }
 
-Error checkOutputs(ArrayRef<std::string> paths) {
+Error checkOutputs(ArrayRef<std::string> paths, StringRef source) {
   llvm::StringSet<> targets;
   for (StringRef path : paths) {
     if (path.empty())
       return makeError("expected a path after --output=");
     if (isStream(path))
       continue;
+    if (llvm::sys::fs::equivalent(path, source))
+      return makeError("the output '{0}' is the input file", path);
     Expected<fs::path> target = resolve(path);
     if (!target)
       return target.takeError();
@@ -68,6 +92,24 @@ static std::error_code write(OutputWriter writeContents, size_t position,
   std::error_code code = os.error();
   os.clear_error();
   return code;
+}
+
+static std::error_code writeStream(StringRef name, OutputWriter writeContents,
+                                   size_t position) {
+  fs::path path = followLinks(name);
+  int descriptor = -1;
+  // Opened anew, a file would not share the shell's position in it.
+  if (isDescriptor(path) &&
+      llvm::to_integer(path.filename().native(), descriptor)) {
+    descriptor = dup(descriptor);
+    if (descriptor < 0)
+      return llvm::errnoAsErrorCode();
+  } else if (std::error_code code =
+                 llvm::sys::fs::openFileForWrite(name, descriptor)) {
+    return code;
+  }
+  llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
+  return write(writeContents, position, os);
 }
 
 namespace {
@@ -135,16 +177,10 @@ Error writeOutputs(ArrayRef<std::string> paths, OutputWriter writeContents) {
       if (Error error = writeDraft(path, writeContents, position)
                             .moveInto(drafts.emplace_back()))
         return error;
-  for (auto [position, path] : llvm::enumerate(paths)) {
-    if (!isStream(path))
-      continue;
-    std::error_code code;
-    llvm::raw_fd_ostream os(path, code);
-    if (!code)
-      code = write(writeContents, position, os);
-    if (code)
-      return llvm::createFileError(path, code);
-  }
+  for (auto [position, path] : llvm::enumerate(paths))
+    if (isStream(path))
+      if (std::error_code code = writeStream(path, writeContents, position))
+        return llvm::createFileError(path, code);
   for (int request : {SIGHUP, SIGINT, SIGTERM})
     std::signal(request, SIG_IGN);
   return commit(drafts);

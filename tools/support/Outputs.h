@@ -9,7 +9,8 @@
 namespace mlir::jagged {
 
 /// Finds the paths that can't work before any time is spent on their contents.
-Error checkOutputs(ArrayRef<std::string> paths);
+/// That includes the path of the program, `source`.
+Error checkOutputs(ArrayRef<std::string> paths, StringRef source);
 
 /// Writes the contents of the output at a position.
 using OutputWriter = function_ref<void(size_t, raw_ostream &)>;
