@@ -7,7 +7,7 @@ import jagged.torch as jt
 import numpy as np
 import pytest
 import torch
-from row_models import batch, pool
+from row_models import Scaler, batch, pool
 from torch import func, nn
 from torch.testing import assert_close
 
@@ -30,6 +30,12 @@ def test_a_decorated_function_can_be_pickled():
     hinted = pickle.loads(pickle.dumps(pool.with_totals(7)))
     with pytest.raises(ValueError, match="with_totals got 1 totals, but the results have 0"):
         hinted(batch(2, 0, 5), torch.randn(3, 4, 2))
+
+
+def test_a_decorated_method_can_be_pickled():
+    assert pickle.loads(pickle.dumps(Scaler.decorated)) is Scaler.decorated
+    method, x = Scaler().decorated, batch(2, 0, 5)
+    assert_close(pickle.loads(pickle.dumps(method))(x), method(x))
 
 
 def test_explain():

@@ -51,6 +51,7 @@ class Model(nn.Module):
         super().__init__()
         self.linear = jt.map_rows(nn.Linear(4, 4))
         self.scaler = Scaler()
+        self.peaks = jt.map_rows(lambda row: row.sum(0).cos())
         self.queries = nn.Parameter(torch.randn(4, 2))
 
     def forward(self, x):
@@ -58,7 +59,7 @@ class Model(nn.Module):
         shift = self.queries[:, 0].cos()
         pooled = pool(x, self.queries.expand(x.offsets().shape[0] - 1, 4, 2))
         sums = jt.map_rows(lambda row: self.scaler.row(row) + shift)(x)
-        return x, pooled.sum(1) + sums + self.scaler.decorated(x)
+        return x, pooled.sum(1) + sums + self.scaler.decorated(x) + self.peaks(x)
 
 
 def with_gradients(model, x):

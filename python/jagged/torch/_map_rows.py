@@ -38,11 +38,10 @@ class RowFunction:
         plan, inputs = find_plan(self._function, args, kwargs, self._in_dims, totals is not None)
         return plan.package(plan.run(inputs, totals), inputs[1])
 
-    def __get__(self, owner: object, _: type | None = None) -> RowFunction:
-        """As a method's decorator, it binds `self`, which `in_dims` does not count."""
-        if owner is None or not isinstance(self._function, types.FunctionType):
-            return self
-        return RowFunction(functools.partial(self._function, owner), self._in_dims, self._totals)
+    def __set_name__(self, owner: type, name: str) -> None:
+        # With a `__get__` of its own, Dynamo could not read one that is an instance's attribute.
+        if isinstance(self._function, types.FunctionType):
+            setattr(owner, name, _RowMethod(self))
 
     def with_totals(self, *totals: int) -> RowFunction:
         """Gives the totals that only the data knows, in the order of the results.
@@ -65,21 +64,42 @@ class RowFunction:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A decorated function is pickled by name, as this object has taken that name."""
-        function = self._function
+        function: Any = self._function
+        bound: tuple[Any, ...] = ()
+        if type(function) is functools.partial and not function.keywords:
+            function, bound = function.func, function.args
         name = getattr(function, "__qualname__", "")
-        named = getattr(sys.modules.get(getattr(function, "__module__", "")), name, None)
+        named: Any = sys.modules.get(getattr(function, "__module__", ""))
+        for part in name.split("."):
+            named = getattr(named, part, None)
         if named is self:
             return name
-        if isinstance(named, RowFunction) and self._is_hinted_copy_of(named):
-            return named.with_totals, self._totals
+        if isinstance(named, RowFunction) and named._function is function:
+            return _derive, (named, bound, self._in_dims, self._totals)
         return super().__reduce_ex__(protocol)
-
-    def _is_hinted_copy_of(self, other: RowFunction) -> bool:
-        is_alike = other._function is self._function and other._in_dims == self._in_dims
-        return is_alike and self._totals is not None
 
     def __repr__(self) -> str:
         return f"map_rows({self._function!r}, in_dims={self._in_dims!r})"
+
+
+def _derive(
+    mapped: RowFunction, bound: tuple[Any, ...], in_dims: Any, totals: tuple[int, ...] | None
+) -> RowFunction:
+    function = functools.partial(mapped._function, *bound) if bound else mapped._function
+    return RowFunction(function, in_dims, totals)
+
+
+class _RowMethod:
+    """A decorated method. It binds `self`, which `in_dims` does not count."""
+
+    def __init__(self, mapped: RowFunction) -> None:
+        self._mapped = mapped
+
+    def __get__(self, owner: object, _: type | None = None) -> RowFunction:
+        mapped = self._mapped
+        if owner is None:
+            return mapped
+        return _derive(mapped, (owner,), mapped._in_dims, mapped._totals)
 
 
 class RowModule(nn.Module):
