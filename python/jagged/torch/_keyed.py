@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
@@ -54,7 +55,7 @@ class KeyedJagged:
         self._values, self._weights = values, weights
         self._lengths, self._offsets = lengths, offsets
         self._strides = _optional(_by_rank, stride_per_key)
-        self._length_per_key = _optional(_as_list, length_per_key)
+        self._length_per_key = _optional(partial(_as_counts, "length_per_key"), length_per_key)
         self._inverse_indices = inverse_indices
         self._check()
 
@@ -276,7 +277,7 @@ class KeyedJagged:
         lengths = self.lengths().split_with_sizes([sum(strides[part]) for part in parts])
         values = self._values.split_with_sizes(totals)
         weights = None if self._weights is None else self._weights.split_with_sizes(totals)
-        return [
+        batches = [
             KeyedJagged(
                 self._keys[part],
                 values[i],
@@ -287,6 +288,14 @@ class KeyedJagged:
             )
             for i, part in enumerate(parts)
         ]
+        first_rows, first_values = _starts(strides), _starts(counts)
+        for batch, part in zip(batches, parts, strict=True):
+            # This checks `length_per_key`.
+            batch._offsets = self._rows(
+                [first_rows[part.start], first_rows[part.stop]],
+                [first_values[part.start], first_values[part.stop]],
+            ).offsets()
+        return batches
 
     def permute(self, indices: Sequence[int], indices_tensor: Tensor | None = None) -> KeyedJagged:
         """Key `t` of the result is key `indices[t]`. Keys may repeat or drop out.
@@ -296,6 +305,7 @@ class KeyedJagged:
         """
         if isinstance(indices, Tensor):
             raise TypeError("indices must be a list; a tensor goes beside it, as indices_tensor")
+        indices = _as_counts("indices", indices)
         for index in indices:
             if not 0 <= index < len(self._keys):
                 raise IndexError(f"key {index} is out of range for {len(self._keys)} keys")
@@ -382,13 +392,28 @@ def _optional(function: Callable[[Any], _T], argument: Any) -> _T | None:
     return None if argument is None else function(argument)
 
 
-def _as_list(items: Any) -> list[Any]:
+def _as_list(name: str, items: Any) -> list[Any]:
     """Arrays and tensors give Python's numbers."""
-    return items.tolist() if isinstance(items, (Tensor, np.ndarray)) else list(items)
+    if isinstance(items, (Tensor, np.ndarray)):
+        items = items.tolist()
+    if not isinstance(items, Iterable):
+        raise TypeError(f"{name} must be a list, but is {items!r}")
+    return list(items)
+
+
+def _as_counts(name: str, items: Any) -> list[int]:
+    counts = _as_list(name, items)
+    for count in counts:
+        if not isinstance(count, (int, np.integer, torch.SymInt)):
+            raise TypeError(f"{name} must hold integers, but holds {count!r}")
+    return counts
 
 
 def _by_rank(strides: Sequence[int | Sequence[int]]) -> list[list[int]]:
-    return [list(parts) if isinstance(parts, Sequence) else [parts] for parts in _as_list(strides)]
+    return [
+        _as_counts("stride_per_key", parts if isinstance(parts, Sequence) else [parts])
+        for parts in _as_list("stride_per_key", strides)
+    ]
 
 
 def _join_values(parts: Sequence[Tensor]) -> Tensor:
