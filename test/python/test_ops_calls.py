@@ -9,7 +9,7 @@ import pytest
 import torch
 from comparing import assert_same, floats_of, widen
 from fbgemm_cases import CASES, Draw
-from jagged import CheckError
+from jagged import CheckError, CompileError
 from jagged.torch import ops
 from torch import tensor
 
@@ -119,6 +119,9 @@ FIRST_TWICE = tensor([0, 0], dtype=torch.int32)
         ("jagged_unique_indices", (tensor([0, 5, 9]), tensor([0, 1, 2]), OFFSETS, tensor([4, 0, 1, -1])), "id -1 for key 1, but its table has 4"),
         ("jagged_unique_indices", (tensor([0, 5, 9]), tensor([0, 2]), OFFSETS, tensor([5, 0, 1, 0])), "id 5 for key 0, but its table has 5"),
         ("jagged_unique_indices", (tensor([0, 0, 9]), tensor([0, 2]), OFFSETS, tensor([8, 9, 1, 0])), "id 9 for key 0, but its table has 9"),
+        ("jagged_unique_indices", (tensor([0, 9, 3]), tensor([0, 1, 2]), tensor([0, 4, 4]), tensor([4, 0, 1, 2])), r"cumsum\[2\] is 3, which is below"),
+        ("jagged_hash_size_cumsum", (OFFSETS.int(), tensor([2**32 + 4, 0, 1, 2]), 1), "first . keys have more entries than i32"),
+        ("jagged_hash_size_cumsum", (OFFSETS, tensor([2**62, 0, 1, 2**62]), 1), "first 2 keys have more entries than i64"),
         ("regroup_keyed_tensor", ([X], [["a", "b"]], [[-1, 2]], [["b"]]), "'a' has the negative length -1"),
         ("jagged_index_select", (X, LENGTHS, tensor([0, 0]), 5), "hold 6 values, but the total is given as 5"),
         ("jagged_index_select", (X, LENGTHS, tensor([0, 0]), 7), "hold 6 values, but the total is given as 7"),
@@ -142,6 +145,11 @@ def test_bad_arguments(name, arguments, message):
         getattr(ops, name)(*arguments)
 
 
+def test_an_error_of_a_transform_names_the_op():
+    with pytest.raises(CompileError, match=r"^jagged_softmax: 'jagged.partition' op"):
+        torch.vmap(lambda offsets: ops.jagged_softmax(X, offsets, 4)[0])(OFFSETS[None])
+
+
 @pytest.mark.parametrize("requires_grad", [False, True])
 @pytest.mark.parametrize(
     "wrap", [lambda f: f, functools.partial(torch.compile, backend="aot_eager", fullgraph=True)]
@@ -162,6 +170,7 @@ def test_an_error_names_the_op_and_the_argument_in_a_graph_too(wrap, requires_gr
     ("name", "arguments", "message"),
     [
         ("jagged_softmax", (X.long(), OFFSETS, 4), "expected values to hold floats, but got i64"),
+        ("asynchronous_complete_cumsum", (tensor([True]),), "t_in to hold numbers, but got bool"),
         ("jagged_softmax", (X, OFFSETS.float(), 4), "expected x_offsets to hold int32 or int64"),
         ("jagged_softmax", (X, [0, 3, 4], 4), "x_offsets: expected a tensor, but got list"),
         ("jagged_softmax", (X, OFFSETS, 2.5), "max_L: 'float' object"),

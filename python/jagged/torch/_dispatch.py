@@ -265,7 +265,7 @@ def _kernel(
         names = operands[-1]
         try:
             return _pack(program, execute(program, arguments, names))
-        except CheckError as error:
+        except (CheckError, TypeError) as error:
             if names:
                 reword(error, names)
             raise

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import SymFloat, SymInt, Tensor
 
-from jagged import CheckError
+from jagged import CheckError, CompileError
 from jagged._program import Program
 
 from .._dispatch import run
@@ -142,7 +142,7 @@ def program(
                 if cotangents:
                     return run(_gradients(built), *operands, *cotangents, names=labels)
                 return run(built, *operands, names=labels)
-            except (CheckError, TypeError) as error:
+            except (CheckError, CompileError, TypeError) as error:
                 # `kinds` stops at an argument that was refused.
                 refused = f"{names[len(kinds)]}: {error}" if len(kinds) < len(names) else ""
                 reword(error, _join_names(title, names, kinds), refused)

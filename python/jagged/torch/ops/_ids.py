@@ -176,7 +176,9 @@ def _linear_ids(ids: Value, by_key: Rows, bases: Value, tables: Rows) -> Value:
 
     def shift(key: Row, ids_of_key: Value, shared_end: Value) -> Value:
         base, next_base = bases[key.index], bases[key.index + 1]
-        size = maximum(select(next_base > base, next_base, shared_end[()]) - base, 0)
+        message = "hash_size_cumsum[{}] is {}, which is below the entry before it, {}"
+        require(next_base >= base, message, key.index + 1, next_base, base)
+        size = select(next_base > base, next_base, shared_end[()]) - base
 
         def linear(i: Value) -> Value:
             u = ids_of_key[i].to("i64")
@@ -240,8 +242,18 @@ def _jagged_hash_size_cumsum(offsets: Value, indices: Value, batch_size: Size) -
     message = "there are {} rows, which is not a multiple of the batch size {}"
     require((num_keys * batch_size).equals(source.count()), message, source.count(), batch_size)
     by_key = _values_by_key(indices, source.offsets(), _rows_by_key(source.count(), num_keys))
-    sizes = (by_key.reduce("max", indices, -1) + 1).to(offsets.dtype)
-    return [dense.cumsum("complete", sizes), dense.arange(num_keys + 1, offsets.dtype)]
+    largest = by_key.reduce("max", indices, -1).to("i64")
+    sums = dense.cumsum(
+        "complete", dense.generate([num_keys], lambda t: maximum(largest[t], -1) + 1)
+    )
+
+    def narrow(t: Value) -> Value:
+        bound = sums[t].to(offsets.dtype)
+        message = f"the tables of the first {{}} keys have more entries than {offsets.dtype} holds"
+        require((sums[t] >= 0) & bound.to("i64").equals(sums[t]), message, t)
+        return bound
+
+    return [dense.generate([num_keys + 1], narrow), dense.arange(num_keys + 1, offsets.dtype)]
 
 
 @traceable

@@ -10,6 +10,8 @@ from .._modes import traceable
 
 @program()
 def _asynchronous_cumsum(t_in: Value, *, kind: str) -> Value:
+    if t_in.dtype == "i1":
+        raise TypeError("expected t_in to hold numbers, but got bool")
     if kind == "complete":
         return dense.cumsum(kind, t_in.expect(1, 2), t_in.rank - 1)
     sums = dense.cumsum(kind, dense.flatten(t_in))
