@@ -4,7 +4,7 @@
 import unittest
 
 import numpy as np
-from harness import ExecutionTest, Rows, random
+from harness import ExecutionTest, Rows, random, run
 from programs import FBGEMM_OPS
 
 
@@ -18,6 +18,15 @@ class SliceTest(ExecutionTest):
         self.check(ir, [[1, 2], 2, 0], [[]])
         for first in (-1, 3):
             self.check_error(ir, [[1, 2], first, 0], f"offset.* {first}")
+
+
+class EmptyTest(ExecutionTest):
+    def test_an_empty_result_takes_no_time_for_its_other_axes(self):
+        arguments = [np.zeros((3, 0), np.float32), [0, 1], [0, 3], 2**49, 0, 0]
+        for target in self.targets:
+            entry = "jagged_to_padded_dense_2_levels"
+            (padded,) = run(FBGEMM_OPS, arguments, entry=entry, target=target)
+            self.assertEqual(padded.shape, (1, 2**49, 0, 0))
 
 
 class OffsetsTest(ExecutionTest):

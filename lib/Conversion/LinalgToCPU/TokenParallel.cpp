@@ -107,12 +107,15 @@ void cpu::lowerTokenParallel(CodeBuilder &b, const Kernel &kernel,
   const Stage &stage = kernel.getLastStage();
   int64_t widest = chooseWidth(kernel, target, 4);
   int64_t narrow = target.getNarrowLanes();
+  OpFoldResult numColumns = b.product(kernel.getColumns());
   Value tokensPerTask =
       b.max(b.div(kElementsPerTask / estimateCost(kernel, stage),
-                  b.max(b.product(kernel.getColumns()), 1)),
+                  b.max(numColumns, 1)),
             1);
+  // The other axes of an empty result may be of any size.
+  Value numGroups = b.select(b.eq(b.index(numColumns), 0), b.index(0), 1);
   auto emitVersion = [&](bool bypassesCache) {
-    TaskGrid grid{tokensPerTask, b.index(1)};
+    TaskGrid grid{tokensPerTask, numGroups};
     grid.endsInFence = bypassesCache;
     emitRowTasks(b, kernel, grid, nullptr, [&](const RowShare &share) {
       if (kernel.offsets && !chooseLaneColumn(kernel))
