@@ -76,10 +76,11 @@ def fuzz_passes(options):
 
 
 def is_crash_of_upstream(report):
-    """Whether MLIR crashed while it read the input, and not under a parser or verifier of ours."""
+    """Whether MLIR crashed while it read the input, and not in a parser or verifier of ours."""
     trace = report.partition("ERROR: ")[2]
     frames, found, _ = trace.partition("mlir::jagged::parseUnprotected")
-    return bool(found) and "mlir::jagged" not in frames
+    # The parsers of the ops around the one that crashed are on the stack too.
+    return bool(found) and "mlir::jagged" not in frames.partition("Op::parse(")[0]
 
 
 def count_own_failures(fuzzer, inputs):
