@@ -227,6 +227,9 @@ class TestInstalled:
         fbgemm.permute_2D_sparse_preallocated_out(*arguments, *outs)
         assert_same(outs, expected)
 
+    def test_graphs_cached_without_it_are_not_reused(self, fbgemm):
+        assert jagged._native.compiler_fingerprint() in torch.compiler.config.cache_key_tag
+
     def test_transforms(self, fbgemm):
         arguments = CASES["jagged_dense_elementwise_mul"].draw(Draw(3))
 

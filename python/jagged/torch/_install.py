@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from jagged import _native
 from jagged.torch import ops
 from jagged.torch.ops import _spellings
 
@@ -72,6 +73,8 @@ def register_ops() -> torch.library.Library:
     # Loading FBGEMM after its ops have been defined here would abort the process.
     if importlib.util.find_spec("fbgemm_gpu"):
         importlib.import_module("fbgemm_gpu.sll")
+    # PyTorch's caches know a graph by the names of its ops, whoever implements them.
+    torch.compiler.config.cache_key_tag += f" jagged {_native.compiler_fingerprint()}"
     library: Any = torch.library.Library("fbgemm", "FRAGMENT")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
