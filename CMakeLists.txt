@@ -1,6 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 project(Jagged VERSION 0.1.0 LANGUAGES C CXX)
 
+# g++ gives MLIR's traits other type IDs than the packaged libraries have.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "Jagged needs clang, but found ${CMAKE_CXX_COMPILER}")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

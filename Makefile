@@ -68,10 +68,11 @@ format:
 docs: build
 	cmake --build build --target jagged-docs
 
-# build-wheel/ is as deep as build/, so that ccache finds the same commands.
+# build-wheel/ is as deep as build/, so that ccache finds the same commands. An old
+# CMake cache would lose the preset's compiler if PATH now finds that elsewhere.
 wheel:
 	@scripts/setup.sh
-	rm -rf dist
+	rm -rf dist build-wheel/CMakeCache.txt
 	CMAKE_ARGS="$$(cat build/setup-options) -DJAGGED_CCACHE=ON" $(PYTHON) -m pip wheel . \
 	  --no-deps --no-build-isolation --config-settings=build-dir=build-wheel --wheel-dir=dist
 
