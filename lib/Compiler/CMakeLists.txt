@@ -4,6 +4,7 @@ jagged_library(JaggedCompiler
   Explain.cpp
   Fingerprint.cpp
   Jit.cpp
+  Nesting.cpp
   Pipelines.cpp
   Registration.cpp
   Source.cpp

@@ -2,6 +2,7 @@
 
 #include "JaggedDialect/Compiler/Parse.h"
 #include "JaggedDialect/Transforms/Utils/Limits.h"
+#include "Nesting.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Verifier.h"
@@ -12,47 +13,13 @@
 
 using namespace mlir;
 
-constexpr size_t kMaxBracketDepth = 256;
-
-/// The position of the quote or line end that closes the string at `start`.
-static size_t skipString(StringRef text, size_t start) {
-  size_t end = start + 1;
-  while (end < text.size() && text[end] != '"' && text[end] != '\n')
-    end += text[end] == '\\' ? 2 : 1;
-  return end;
-}
-
-/// The position of the first bracket that is past the limit.
-static std::optional<size_t> findDeepBracket(StringRef text) {
-  constexpr StringLiteral openers = "([{<", closers = ")]}>";
-  std::string open;
-  for (size_t i = 0; i < text.size(); ++i) {
-    StringRef rest = text.substr(i);
-    if (rest.starts_with("//"))
-      i += std::min(rest.find_first_of("\r\n"), rest.size());
-    else if (rest.starts_with("\""))
-      i = skipString(text, i);
-    else if (rest.starts_with("->") || rest.starts_with("<="))
-      ++i;
-    else if (size_t kind = openers.find(text[i]); kind != StringRef::npos)
-      open += closers[kind];
-    else if (open.ends_with(text[i]))
-      open.pop_back();
-    if (open.size() > kMaxBracketDepth)
-      return i;
-  }
-  return std::nullopt;
-}
-
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 jagged::prepareSource(llvm::MemoryBufferRef source) {
   StringRef text = source.getBuffer();
   text.consume_front("\xEF\xBB\xBF");
-  if (std::optional<size_t> position =
-          isBytecode(source) ? std::nullopt : findDeepBracket(text))
-    return llvm::createStringError(
-        "expected at most %zu nested brackets, but line %zu has more",
-        kMaxBracketDepth, text.take_front(*position).count('\n') + 1);
+  if (!isBytecode(source))
+    if (llvm::Error error = verifyNesting(text))
+      return error;
   return llvm::MemoryBuffer::getMemBufferCopy(text,
                                               source.getBufferIdentifier());
 }

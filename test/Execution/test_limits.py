@@ -59,6 +59,22 @@ def with_brackets(depth):
     }}"""
 
 
+def with_attribute(attribute, aliases=""):
+    return f"{aliases}\nfunc.func @f(%x: f32) -> f32 attributes {{a = {attribute}}} {{ return %x : f32 }}"
+
+
+def with_aliases(depth, sigil, first, wrap):
+    """The function's attribute dictionary is the outermost of the brackets."""
+    names = [f"{sigil}a{level}" for level in range(depth)]
+    values = [first, *map(wrap.format, names)]
+    return with_attribute(names[-1], " ".join(map("{} = {}".format, names, values)))
+
+
+def with_operators(count, term):
+    expression = "-" * count + "i" if term == "-" else "i" + term * count
+    return with_attribute(f"affine_map<(i)[n] -> ({expression}, {expression})>")
+
+
 def concatenating(count):
     names, types = [f"%{i}" for i in range(count)], ["tensor<1xf32>"] * count
     return f"""
@@ -91,10 +107,32 @@ class LimitsTest(ExecutionTest):
         for ir in (caller + with_regions(65, "g"), with_regions(65, "g") + caller):
             self.assert_refused(ir, "128 nested regions, but got 129")
 
+    def assert_read(self, ir):
+        self.assertEqual(call("jagged-run", "-", "--input=3", stdin=ir), "f32 = 3\n")
+
+    def test_aliases(self):
+        for kind in (("#", "1", "[{}]"), ("!", "f32", "tuple<{}>")):
+            self.assert_read(with_aliases(2048, *kind))
+            for depth in (2049, 100_000):
+                self.assert_refused(with_aliases(depth, *kind), "2048 nested brackets through")
+
+    def test_the_locations_of_the_deepest_calls_are_read_back(self):
+        ir = with_calls(256).replace("return %x", "%y = math.absf %x : f32 return %y")
+        printed = call("jagged-opt", "--inline", "--mlir-print-debuginfo", stdin=ir)
+        self.assertGreaterEqual(printed.count("callsite"), 256)
+        self.assert_read(printed)
+
+    def test_using_an_alias_makes_it_no_deeper(self):
+        self.assert_read(with_attribute(f"[{', '.join(['#a'] * 5000)}]", "#a = [-1]"))
+
+    def test_operators(self):
+        for term in ("-", " + n", " * n", " mod n", " floordiv n", " ceildiv n"):
+            self.assert_read(with_operators(1024, term))
+            for count in (1025, 300_000):
+                self.assert_refused(with_operators(count, term), "1024 operators in an expression")
+
     def test_brackets(self):
-        self.assertEqual(
-            call("jagged-run", "-", "--input=3", stdin=with_brackets(256)), "f32 = 3\n"
-        )
+        self.assert_read(with_brackets(256))
         for depth in (257, 100_000):
             self.assert_refused(with_brackets(depth), "256 nested brackets, but line 2 has more")
 
