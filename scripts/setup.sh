@@ -20,8 +20,17 @@ fail() {
   exit 1
 }
 
+# Prints apt's sources, and the security suite beside each mirror of Debian 12.
+# LLVM 22 is in that suite, which a root from debootstrap does not list.
+list_sources_with_security() {
+  [[ ! -f /etc/apt/sources.list ]] || cat /etc/apt/sources.list
+  echo
+  apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | sort -u |
+    sed 's|\(.*\)/$|deb \1-security bookworm-security main|'
+}
+
 install_system_packages() {
-  local package missing=() as_root=()
+  local package missing=() as_root=() apt=(apt-get -qq)
   python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
   [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
     packages+=(python3-dev)
@@ -37,9 +46,15 @@ install_system_packages() {
   echo "Installing ${missing[*]}"
   ((EUID == 0)) || as_root=(sudo)
   # One unreachable source fails the update, though the others may suffice.
-  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" "${apt[@]}" update || true
+  if ! "${apt[@]}" install --simulate "${missing[@]}" &>/dev/null; then
+    mkdir -p build
+    list_sources_with_security >build/sources.list
+    apt+=(-o "Dir::Etc::SourceList=$PWD/build/sources.list")
+    "${as_root[@]}" "${apt[@]}" update || true
+  fi
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
     fail "cannot install system packages. As root, run" "apt-get install ${missing[*]}" \
       "Where your distribution lacks LLVM 22, https://apt.llvm.org has it."
 }
